@@ -1,0 +1,73 @@
+"""Starts a learnd server on a free port and talks to it, for the scripts beside this file."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import re
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+RELEASE_BINARY = ROOT / "target" / "release" / "learnd"
+
+
+class Server:
+    """A running server, and one connection to it."""
+
+    def __init__(self, binary: Path, data_dir: Path) -> None:
+        log = data_dir / "server.log"
+        command = [str(binary), "serve", "--listen", "127.0.0.1:0", "--data-dir", str(data_dir)]
+        with log.open("w") as stderr:
+            self.process = subprocess.Popen(command, stderr=stderr)
+        while not (found := re.search(r"http://127\.0\.0\.1:(\d+).* ready\n", log.read_text(), re.S)):
+            if self.process.poll() is not None:
+                raise RuntimeError(f"the server did not start:\n{log.read_text()}")
+            time.sleep(0.002)
+        self.port = int(found[1])
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.data_dir = data_dir
+
+    def send(self, method: str, path: str, body: bytes = b"") -> bytes:
+        """The body of the answer, which must be a success."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.port)
+        connection.request(method, path, body)
+        response = connection.getresponse()
+        answer = response.read()
+        connection.close()
+        if response.status >= 300:
+            raise RuntimeError(f"{method} {path}: {response.status} {answer[:500]!r}")
+        return answer
+
+    def json(self, method: str, path: str, body: object = None) -> Any:
+        return json.loads(self.send(method, path, b"" if body is None else json.dumps(body).encode()) or b"null")
+
+    @contextmanager
+    def model(self, spec: dict[str, Any], name: str = "m") -> Iterator[str]:
+        """The path of a model that is deleted afterwards."""
+        path = f"/models/{name}"
+        self.json("PUT", path, spec)
+        try:
+            yield path
+        finally:
+            self.send("DELETE", path)
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+
+@contextmanager
+def serving(binary: Path, parent: Path | None = None) -> Iterator[Server]:
+    """A server with an empty data directory under `parent`."""
+    with tempfile.TemporaryDirectory(dir=parent) as data_dir:
+        server = Server(binary, Path(data_dir))
+        try:
+            yield server
+        finally:
+            server.stop()

@@ -1,0 +1,101 @@
+//! Crosses: a feature for each combination of other features.
+//!
+//! A cross's key does not depend on the order of its members, and its value is their product.
+//! A name crossed with itself gives each unordered combination once, squares included.
+
+use super::expand::{Field, MAX_VALUE};
+use super::{Expander, Expansion, Group, Part, Plan, Provenance};
+use crate::record::{FieldId, Row, Value, hash};
+
+const CROSS_SALT: u64 = 7 << 32;
+
+/// A feature that takes part in crosses.
+pub(super) struct Member<P> {
+    field: FieldId,
+    crossed_as: u128,
+    key: u64,
+    value: f32,
+    origin: P,
+}
+
+impl<P: Provenance> Expansion<P> {
+    #[inline(always)]
+    pub(super) fn join_crosses(&mut self, field: Field, key: u64, value: f32, part: impl FnOnce() -> Part) {
+        if field.crossed_as != 0 {
+            let Field { id, crossed_as, .. } = field;
+            self.members.push(Member { field: id, crossed_as, key, value, origin: P::of(id, part) });
+        }
+    }
+
+    pub(super) fn cross(&mut self, rules: &Expander) {
+        let crosses = &mut self.groups[Group::Crosses as usize];
+        let mut add = |key: u64, value: f32, origin: P| {
+            let key = hash::combine(key, CROSS_SALT);
+            crosses.push((rules.signed(key, value.clamp(-MAX_VALUE, MAX_VALUE)), origin));
+        };
+        if rules.crosses_all {
+            for (position, a) in self.members.iter().enumerate() {
+                for b in self.members[position + 1..].iter().filter(|b| b.field != a.field) {
+                    add(a.key.wrapping_add(b.key), a.value * b.value, a.origin.crossed(&b.origin));
+                }
+            }
+        }
+        for names in &rules.crosses {
+            let lists: Vec<Vec<&Member<P>>> = (names.iter())
+                .map(|name| self.members.iter().filter(|it| it.crossed_as >> name & 1 == 1).collect())
+                .collect();
+            if lists.iter().any(Vec::is_empty) {
+                continue;
+            }
+            // A repeated name resumes at its earlier member, which skips reorderings.
+            let from = |side: usize, earlier: usize| if names[side] == names[side - 1] { earlier } else { 0 };
+            for (i, a) in lists[0].iter().enumerate() {
+                for (j, b) in lists[1].iter().enumerate().skip(from(1, i)) {
+                    let (key, value) = (a.key.wrapping_add(b.key), a.value * b.value);
+                    let origin = a.origin.crossed(&b.origin);
+                    match lists.get(2) {
+                        None => add(key, value, origin),
+                        Some(third) => third[from(2, j)..].iter().for_each(|c| {
+                            add(key.wrapping_add(c.key), value * c.value, origin.crossed(&c.origin));
+                        }),
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Expander {
+    /// Whether any row of the batch might count more than `limit` features.
+    pub fn may_exceed(&self, plan: &Plan<'_>, limit: u64) -> bool {
+        let ngrams = u64::from(self.settings.ngrams.unwrap_or(1));
+        self.crosses_all || !self.crosses.is_empty() || plan.batch.size() as u64 * ngrams > limit
+    }
+
+    /// Counts a row's values, words, n-grams and crosses without expanding it.
+    pub fn count_features(&self, plan: &Plan<'_>, row: Row<'_>) -> u64 {
+        let ngrams = u64::from(self.settings.ngrams.unwrap_or(1));
+        let (mut plain, mut members) = (0, [0u64; u128::BITS as usize]);
+        for (field, value) in row.values().filter(|&(field, _)| !plan.ignores(field)) {
+            let size = value.size() as u64;
+            plain += if matches!(value, Value::Text { .. }) { size * ngrams } else { size };
+            // A scaled number joins crosses twice: as a quantity and as a bin.
+            let per_number = if self.is_raw { 1 } else { 2 };
+            let joining = match value {
+                Value::Number { .. } => per_number,
+                Value::Vector(_) if self.crosses_all => 0,
+                Value::Vector(_) => per_number * size,
+                Value::Text { is_phrase: true, .. } if !self.crosses_all => size,
+                _ => 1,
+            };
+            let mut names = plan.field(field).crossed_as;
+            while names != 0 {
+                members[names.trailing_zeros() as usize] += joining;
+                names &= names - 1;
+            }
+        }
+        let all_pairs = if self.crosses_all { members[0] * members[0] / 2 } else { 0 };
+        let product = |names: &Vec<usize>| names.iter().map(|&name| members[name]).fold(1, u64::saturating_mul);
+        self.crosses.iter().map(product).fold(plain + all_pairs, u64::saturating_add)
+    }
+}

@@ -1,0 +1,121 @@
+//! Expanded examples, as learners see them.
+
+use crate::weights::Feature;
+
+/// A kind of feature. The default learner adapts to each kind separately.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Group {
+    /// The one feature that every example has.
+    Bias,
+    /// Categories, and the words of short codes.
+    Categories,
+    /// Numbers as quantities.
+    Linear,
+    /// The ranges that numbers fall in.
+    Bins,
+    /// Words, stems and symbols.
+    Words,
+    /// Runs of words.
+    Pairs,
+    /// Runs of words never seen before, whose cells hold only other features' weights.
+    Unseen,
+    /// Combinations of fields.
+    Crosses,
+}
+
+impl Group {
+    /// The number of groups.
+    pub const COUNT: usize = 8;
+    /// The groups, in the order of an example's features.
+    pub const ALL: [Self; Self::COUNT] = [
+        Self::Bias,
+        Self::Categories,
+        Self::Linear,
+        Self::Bins,
+        Self::Words,
+        Self::Pairs,
+        Self::Unseen,
+        Self::Crosses,
+    ];
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Shape {
+    /// Where each group starts in [`Examples::features`], and where the last one ends.
+    pub bounds: [u32; Group::COUNT + 1],
+    pub trust: f32,
+}
+
+/// A short run of expanded examples in one reused buffer.
+#[derive(Debug, Default)]
+pub struct Examples {
+    pub(super) features: Vec<Feature>,
+    pub(super) shapes: Vec<Shape>,
+}
+
+impl Examples {
+    /// The number of examples.
+    pub fn len(&self) -> usize {
+        self.shapes.len()
+    }
+
+    /// Whether there are no examples.
+    pub fn is_empty(&self) -> bool {
+        self.shapes.is_empty()
+    }
+
+    /// The features of all the examples.
+    pub fn features(&self) -> &[Feature] {
+        &self.features
+    }
+
+    /// The example at `index`.
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> Option<Example<'_>> {
+        self.shapes.get(index).map(|shape| Example { features: &self.features, shape })
+    }
+
+    /// The examples, in order.
+    #[inline(always)]
+    pub fn iter(&self) -> impl Iterator<Item = Example<'_>> {
+        self.shapes.iter().map(|shape| Example { features: &self.features, shape })
+    }
+
+    /// Empties the run and keeps its memory.
+    pub fn clear(&mut self) {
+        self.features.clear();
+        self.shapes.clear();
+    }
+}
+
+/// One expanded example.
+#[derive(Clone, Copy)]
+pub struct Example<'a> {
+    features: &'a [Feature],
+    shape: &'a Shape,
+}
+
+impl<'a> Example<'a> {
+    /// All features, group by group. The first is the bias.
+    #[inline(always)]
+    pub fn features(self) -> &'a [Feature] {
+        self.between(0, Group::COUNT)
+    }
+
+    /// The features of one group.
+    #[inline(always)]
+    pub fn group(self, group: Group) -> &'a [Feature] {
+        self.between(group as usize, group as usize + 1)
+    }
+
+    /// 1, or less when one of the example's numbers is wild.
+    #[inline]
+    pub fn trust(self) -> f64 {
+        self.shape.trust.into()
+    }
+
+    #[inline(always)]
+    fn between(self, first: usize, end: usize) -> &'a [Feature] {
+        &self.features[self.shape.bounds[first] as usize..self.shape.bounds[end] as usize]
+    }
+}

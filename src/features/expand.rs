@@ -1,0 +1,258 @@
+//! The walk over a record's values, and the buffers that it fills.
+
+use super::crosses::Member;
+use super::example::Shape;
+use super::settings::Treatment;
+use super::statistics::Observations;
+use super::text::Terms;
+use super::{
+    Cross, Examples, FeatureSettings, Group, Numbers, Part, Plan, Provenance, Statistics,
+};
+use crate::record::{FieldId, Row, Token, Value, hash};
+use crate::weights::Feature;
+
+/// The length of the vector that an example's categories make, and that of its crosses.
+const CATEGORY_NORM: f32 = 1.4;
+/// Cell values stay below this, so that sums of their squares fit an `f32`.
+pub(super) const MAX_VALUE: f32 = 1e15;
+const BIAS_KEY: u64 = 0;
+
+/// A model's fixed rules for expanding.
+#[derive(Debug)]
+pub struct Expander {
+    /// The settings, with defaults filled in.
+    pub settings: FeatureSettings,
+    pub(super) is_raw: bool,
+    pub(super) crosses_all: bool,
+    /// A regression must extrapolate, so its numbers are clipped later and binned more lightly.
+    pub(super) extrapolates: bool,
+    /// Each listed cross, as the positions of its names, in order.
+    pub(super) crosses: Vec<Vec<usize>>,
+    index_mask: u32,
+}
+
+impl Expander {
+    /// The rules for a table of 2^`bits` cells.
+    pub fn new(settings: FeatureSettings, bits: u8, extrapolates: bool) -> Self {
+        let names = settings.crossed_names();
+        let positions = |cross: &Vec<String>| {
+            let mut positions: Vec<_> =
+                cross.iter().filter_map(|name| names.binary_search(&name).ok()).collect();
+            positions.sort_unstable();
+            positions
+        };
+        let mut crosses: Vec<_> = settings.crosses().iter().map(positions).collect();
+        crosses.sort();
+        crosses.dedup();
+        Self {
+            is_raw: settings.numbers == Numbers::Raw,
+            crosses_all: matches!(settings.cross, Cross::All(_)),
+            extrapolates,
+            crosses,
+            index_mask: (1 << bits) - 1,
+            settings,
+        }
+    }
+
+    /// A feature whose sign comes from its key, so that collisions cancel on average.
+    #[inline(always)]
+    pub(super) fn signed(&self, key: u64, value: f32) -> Feature {
+        let sign = if self.is_raw { 0 } else { (key >> 32) as u32 & 1 << 31 };
+        self.unsigned(key, f32::from_bits(value.to_bits() ^ sign))
+    }
+
+    #[inline(always)]
+    pub(super) fn unsigned(&self, key: u64, value: f32) -> Feature {
+        Feature { index: key as u32 & self.index_mask, value }
+    }
+}
+
+/// The field whose value is being expanded.
+#[derive(Clone, Copy)]
+pub(super) struct Field {
+    pub id: FieldId,
+    pub hash: u64,
+    pub crossed_as: u128,
+}
+
+/// Reused buffers for expanding one example at a time.
+#[derive(Default)]
+pub struct Expansion<P = ()> {
+    /// Each group's features, before the group is scaled as a whole.
+    pub(super) groups: [Vec<(Feature, P)>; Group::COUNT],
+    pub(super) terms: Terms<P>,
+    pub(super) members: Vec<Member<P>>,
+    pub(super) observations: Observations,
+    /// The categories from arrays, in which one may be repeated.
+    bagged: hashbrown::HashSet<u64>,
+    /// The field of the last category that may belong to an array, and its key.
+    last_bagged: Option<(FieldId, u64)>,
+    category_count: u32,
+    pub(super) number_count: u32,
+    /// The features of dense vectors, which join [`Group::Linear`] once its numbers are scaled.
+    pub(super) dense: Vec<(Feature, P)>,
+    /// How far each number of the dense vector at hand is from its mean.
+    pub(super) distances: Vec<f64>,
+    pub(super) trust: f32,
+}
+
+impl<P: Provenance> Expansion<P> {
+    /// Expands `row` and appends it to `out`.
+    #[inline]
+    pub fn expand(
+        &mut self,
+        rules: &Expander,
+        statistics: &Statistics,
+        plan: &Plan<'_>,
+        row: Row<'_>,
+        out: &mut Examples,
+    ) {
+        self.reset();
+        self.groups[Group::Bias as usize].push((rules.unsigned(BIAS_KEY, 1.0), P::default()));
+        for (id, value) in row.values() {
+            let planned = plan.field(id);
+            let field = Field { id, hash: plan.batch.field_hash(id), crossed_as: planned.crossed_as };
+            match (planned.treatment, value) {
+                (Treatment::ByValue, Value::Word(word)) => self.category(rules, field, word, 1.0),
+                (Treatment::ByValue, Value::Number { number, quoted }) if !(quoted && rules.is_raw) => {
+                    self.number(rules, statistics, field, None, number);
+                }
+                (Treatment::Ignore, _) => {}
+                (treatment, _) => self.other_value(rules, statistics, field, treatment, value),
+            }
+        }
+        self.weigh_terms(rules, statistics);
+        if !self.members.is_empty() {
+            self.cross(rules);
+        }
+        self.emit(rules, out);
+    }
+
+    /// Advances the statistics by the example last expanded.
+    #[inline]
+    pub fn observe(&self, statistics: &mut Statistics) {
+        statistics.observe(&self.observations);
+    }
+
+    /// Where each feature of the example last expanded came from, in order.
+    pub fn origins(&self) -> impl Iterator<Item = &P> {
+        self.groups.iter().flatten().map(|(_, origin)| origin)
+    }
+
+    fn reset(&mut self) {
+        self.groups.iter_mut().for_each(Vec::clear);
+        self.members.clear();
+        self.observations.numbers.clear();
+        self.observations.words.clear();
+        if self.last_bagged.take().is_some() {
+            self.bagged.clear();
+        }
+        (self.category_count, self.number_count, self.trust) = (0, 0, 1.0);
+    }
+
+    #[inline(never)]
+    fn other_value(
+        &mut self,
+        rules: &Expander,
+        statistics: &Statistics,
+        field: Field,
+        treatment: Treatment,
+        value: Value<'_>,
+    ) {
+        let exact = match value {
+            Value::Vector(vector) if treatment == Treatment::ByValue => {
+                return self.vector(rules, statistics, field, vector);
+            }
+            Value::Vector(vector) => {
+                let members = vector.numbers().map(|(_, x)| crate::record::Number::from(x).category());
+                return members.for_each(|member| self.bag_member(rules, field, member));
+            }
+            Value::Time(seconds) if treatment == Treatment::ByValue && !rules.is_raw => {
+                return self.quantity(rules, statistics, field, None, seconds);
+            }
+            Value::Text { exact, tokens, is_phrase } if treatment != Treatment::Categorical => {
+                let words_only = treatment == Treatment::Text;
+                return match is_phrase || words_only {
+                    true => self.text(rules, statistics, field, (!words_only).then_some(exact), tokens),
+                    false => self.code(rules, field, exact, tokens),
+                };
+            }
+            Value::Category(exact) => return self.bag_member(rules, field, exact),
+            Value::Word(exact) | Value::Text { exact, .. } => exact,
+            Value::Number { number, .. } => number.category(),
+            Value::Time(seconds) => crate::record::Number::from(seconds).category(),
+        };
+        match treatment {
+            Treatment::Text => self.text(rules, statistics, field, None, &[Token::word(exact)]),
+            _ => self.category(rules, field, exact, 1.0),
+        }
+    }
+
+    #[inline(always)]
+    fn category(&mut self, rules: &Expander, field: Field, exact: u32, value: f32) {
+        self.category_count += 1;
+        let key = self.category_cell(rules, field, exact, value);
+        self.join_crosses(field, key, 1.0, || Part::Tokens(vec![exact]));
+    }
+
+    #[inline(always)]
+    fn category_cell(&mut self, rules: &Expander, field: Field, token: u32, value: f32) -> u64 {
+        let key = hash::combine(field.hash, token.into());
+        let origin = P::of(field.id, || Part::Tokens(vec![token]));
+        self.groups[Group::Categories as usize].push((rules.signed(key, value), origin));
+        key
+    }
+
+    fn bag_member(&mut self, rules: &Expander, field: Field, exact: u32) {
+        let key = hash::combine(field.hash, exact.into());
+        // Most fields have one member, which needs no set.
+        if let Some((before, earlier_key)) = self.last_bagged.replace((field.id, key))
+            && (before == field.id || !self.bagged.is_empty())
+        {
+            self.bagged.insert(earlier_key);
+            if self.bagged.contains(&key) {
+                return;
+            }
+        }
+        self.category(rules, field, exact, 1.0);
+    }
+
+    /// A string without spaces weighs as one category, half exact value and half words.
+    fn code(&mut self, rules: &Expander, field: Field, exact: u32, tokens: &[Token]) {
+        let words = || tokens.iter().filter(|token| token.is_word());
+        let count = words().count();
+        if rules.is_raw || count == 0 {
+            let is_one_word = count == 1 && !tokens.iter().any(|token| token.is_symbol());
+            let only = words().next().filter(|_| is_one_word);
+            return self.category(rules, field, only.map_or(exact, |word| word.hash()), 1.0);
+        }
+        self.category(rules, field, exact, 0.5f32.sqrt());
+        let share = (0.5 / count as f32).sqrt();
+        for word in words() {
+            self.category_cell(rules, field, word.hash(), share);
+        }
+    }
+
+    /// Scales each group by how many features share it, and lays the groups end to end.
+    #[inline]
+    fn emit(&mut self, rules: &Expander, out: &mut Examples) {
+        let mut scales = [1.0; Group::COUNT];
+        if !rules.is_raw {
+            let cross_count = self.groups[Group::Crosses as usize].len() as f32;
+            let (linear, bins) = rules.number_scales(self.number_count as f32);
+            scales[Group::Categories as usize] = CATEGORY_NORM / (self.category_count as f32).sqrt();
+            scales[Group::Bins as usize] = bins;
+            scales[Group::Crosses as usize] = crate::tune!("CROSS", CATEGORY_NORM) / cross_count.sqrt();
+            let numbers = &mut self.groups[Group::Linear as usize];
+            numbers.iter_mut().for_each(|(feature, _)| feature.value *= linear);
+            numbers.append(&mut self.dense);
+        }
+        let mut bounds = [out.features.len() as u32; Group::COUNT + 1];
+        for (position, (group, scale)) in self.groups.iter().zip(scales).enumerate() {
+            let scaled = |(feature, _): &(Feature, P)| Feature { value: feature.value * scale, ..*feature };
+            out.features.extend(group.iter().map(scaled));
+            bounds[position + 1] = out.features.len() as u32;
+        }
+        out.shapes.push(Shape { bounds, trust: self.trust });
+    }
+}

@@ -1,0 +1,120 @@
+//! The running mean and spread of one numeric field, proof against outliers.
+//!
+//! The smallest and the largest value are held out of the moments until a new extreme releases
+//! them, and a released value moves the moments by at most six deviations.
+
+use bytemuck::{Pod, Zeroable};
+
+/// The moments follow about this many recent values.
+const MEMORY: u32 = 20_000;
+const CLIP_DEVIATIONS: f64 = 6.0;
+/// This many clipped values in a row are a new level, not outliers.
+const NEW_LEVEL_RUN: u16 = 8;
+/// After this many values, a field that is centred stays so.
+const SETTLED: u32 = 100;
+
+/// One slot of the statistics table, the size of a cache line.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Moments {
+    pub key: u64,
+    pub mean: f64,
+    pub variance: f64,
+    /// One over the deviation if centred, else over the root mean square. 0 if that is 0.
+    inverse_scale: f64,
+    smallest: f64,
+    largest: f64,
+    /// The model's count of examples at the first value, wrapping.
+    first_example: u32,
+    /// 0 in a free slot.
+    pub seen: u32,
+    /// How many values are in the moments, up to [`MEMORY`].
+    pub released: u32,
+    clipped_run: u16,
+    centred: u16,
+}
+
+impl Moments {
+    pub fn new(key: u64, value: f64, examples: u64) -> Self {
+        let (smallest, largest, first_example) = (value, value, examples as u32);
+        let centred = (examples == 0).into();
+        Self { key, smallest, largest, first_example, seen: 1, centred, ..Self::zeroed() }
+    }
+
+    #[inline(always)]
+    pub fn is_centred(&self) -> bool {
+        self.centred != 0
+    }
+
+    /// A value in units of the field's usual size.
+    #[inline(always)]
+    pub fn standardise(&self, value: f64) -> f64 {
+        if self.is_centred() {
+            (value - self.mean) * self.inverse_scale
+        } else if self.inverse_scale > 0.0 {
+            value * self.inverse_scale
+        } else {
+            sign(value)
+        }
+    }
+
+    #[inline(always)]
+    pub fn observe(&mut self, value: f64, examples: u64) {
+        self.seen = self.seen.saturating_add(1);
+        let released = if value > self.largest {
+            std::mem::replace(&mut self.largest, value)
+        } else if value < self.smallest {
+            std::mem::replace(&mut self.smallest, value)
+        } else {
+            value
+        };
+        if self.seen > 2 {
+            self.release(released);
+        }
+        if self.seen <= SETTLED || !self.is_centred() {
+            self.centred = self.should_centre(examples).into();
+        }
+        let square = self.variance + if self.is_centred() { 0.0 } else { self.mean * self.mean };
+        self.inverse_scale = if square > 0.0 { 1.0 / square.sqrt() } else { 0.0 };
+    }
+
+    #[inline(always)]
+    fn release(&mut self, value: f64) {
+        let mut distance = value - self.mean;
+        let limit_squared = CLIP_DEVIATIONS * CLIP_DEVIATIONS * self.variance;
+        if distance * distance > limit_squared && self.released >= 3 && self.variance > 0.0 {
+            self.clipped_run = self.clipped_run.saturating_add(1);
+            if self.clipped_run < NEW_LEVEL_RUN {
+                distance = limit_squared.sqrt().copysign(distance);
+            }
+        } else {
+            self.clipped_run = 0;
+        }
+        self.released = (self.released + 1).min(MEMORY);
+        let rate = 1.0 / f64::from(self.released);
+        self.mean += distance * rate;
+        self.variance = (1.0 - rate) * (self.variance + distance * distance * rate);
+    }
+
+    /// Centring a sparse field would lose what its presence says, so only two kinds are centred:
+    /// fields that are nearly always there, and those, like timestamps, far from zero.
+    fn should_centre(&self, examples: u64) -> bool {
+        let span = u64::from((examples as u32).wrapping_sub(self.first_example)) + 1;
+        let chances = span.max((examples + 1).min(30));
+        let is_far = self.variance > 0.0 && 1e4 * self.variance < self.mean * self.mean;
+        5 * u64::from(self.seen) >= 4 * chances || (is_far && self.released >= 10)
+    }
+
+    pub fn is_sound(&self) -> bool {
+        let sizes = [self.mean, self.smallest, self.largest];
+        sizes.iter().all(|size| size.abs() <= 2.0 * super::numbers::MAX_MAGNITUDE)
+            && (0.0..1e210).contains(&self.variance)
+            && (0.0..1e170).contains(&self.inverse_scale)
+            && self.released <= MEMORY
+    }
+}
+
+#[inline(always)]
+pub(super) fn sign(value: f64) -> f64 {
+    if value == 0.0 { 0.0 } else { value.signum() }
+}

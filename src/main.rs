@@ -1,0 +1,8 @@
+//! The `learnd` command.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    learnd::cli::main()
+}

@@ -1,0 +1,342 @@
+//! The sink that every format decodes into. It gives values their meaning and hashes them.
+
+use hashbrown::HashTable;
+use unicode_normalization::UnicodeNormalization;
+
+use super::batch::{Field, Item, RowEnds, kind};
+use super::date::Moment;
+use super::{Batch, Fault, FaultCode, FieldId, Number, Row, Token, TokenKind, Value, hash, spells_number, words};
+
+/// All of a row but its features.
+#[derive(Clone, Copy, Debug)]
+pub struct RowHeader<'a> {
+    /// The label as JSON, or empty.
+    pub label: &'a str,
+    /// The id as JSON, or empty.
+    pub id: &'a str,
+    /// Finite and not negative.
+    pub weight: f32,
+}
+
+impl Default for RowHeader<'_> {
+    fn default() -> Self {
+        Self { label: "", id: "", weight: 1.0 }
+    }
+}
+
+impl RowHeader<'_> {
+    /// Sets the weight from its spelling.
+    pub fn set_weight(&mut self, spelling: &str) -> Result<(), Fault> {
+        match Number::parse(spelling) {
+            Some(Number { value, .. }) if value >= 0.0 => {
+                self.weight = (value as f32).min(f32::MAX);
+                Ok(())
+            }
+            _ => Err(Fault::new(
+                FaultCode::InvalidWeight,
+                format!(
+                    "a weight must be a finite number that is not negative, not {}",
+                    super::excerpt(spelling)
+                ),
+            )),
+        }
+    }
+}
+
+/// Builds a [`Batch`]: add a row's values, then end or abandon the row.
+#[derive(Default)]
+pub struct BatchBuilder {
+    batch: Batch,
+    /// A field is known by its 64-bit hash, here as in the model.
+    field_ids: HashTable<(u64, FieldId)>,
+    /// The length of `batch.extra` when the last row ended.
+    extra_end: usize,
+    scratch: String,
+}
+
+impl BatchBuilder {
+    /// A builder for about `input_bytes` of input whose lines count from `first_line`.
+    pub fn new(first_line: u64, input_bytes: usize) -> Self {
+        const USUAL_FIELDS: usize = 56;
+        let batch = Batch {
+            first_line,
+            fields: Vec::with_capacity(USUAL_FIELDS),
+            field_names: String::with_capacity(USUAL_FIELDS * 8),
+            items: Vec::with_capacity(input_bytes / 10),
+            ..Batch::default()
+        };
+        Self { batch, field_ids: HashTable::with_capacity(USUAL_FIELDS), ..Self::default() }
+    }
+
+    /// Makes the batch keep the text behind its hashes, for explanations.
+    pub fn keep_spellings(&mut self) {
+        self.batch.spellings.get_or_insert_default();
+    }
+
+    /// The field with this full name.
+    #[inline(always)]
+    pub fn field(&mut self, name: &str) -> FieldId {
+        let hash = hash::bytes(name.as_bytes());
+        match self.field_ids.find(hash, |known| known.0 == hash) {
+            Some(&(_, field)) => field,
+            None => self.add_field(name, hash),
+        }
+    }
+
+    #[inline(never)]
+    fn add_field(&mut self, name: &str, hash: u64) -> FieldId {
+        let field = if unicode_normalization::is_nfc(name) {
+            self.batch.field_names.push_str(name);
+            self.batch.fields.push(Field { hash, name_end: self.batch.field_names.len() as u32 });
+            FieldId(self.batch.fields.len() as u32 - 1)
+        } else {
+            self.field(&name.nfc().collect::<String>())
+        };
+        self.field_ids.insert_unique(hash, (hash, field), |known| known.0);
+        field
+    }
+
+    /// What has been built so far.
+    pub fn batch(&self) -> &Batch {
+        &self.batch
+    }
+
+    /// The total length of the field names so far.
+    pub fn name_bytes(&self) -> usize {
+        self.batch.field_names.len()
+    }
+
+    /// Adds a small whole number. The same as [`Self::number`], but quicker.
+    #[inline(always)]
+    pub fn integer(&mut self, field: FieldId, value: i32) {
+        self.push(field, kind::INTEGER, value as u32);
+    }
+
+    /// Adds a number.
+    #[inline]
+    pub fn number(&mut self, field: FieldId, number: Number) {
+        self.push_number(field, number, 0);
+    }
+
+    /// Adds a JSON string: a number, a date, or a category with words.
+    #[inline(always)]
+    pub fn string(&mut self, field: FieldId, text: &str) {
+        self.push_string(field, text, kind::QUOTED);
+    }
+
+    /// Adds a table's cell. It differs from a string only in that a number is not quoted.
+    #[inline(always)]
+    pub fn cell(&mut self, field: FieldId, text: &str) {
+        self.push_string(field, text, 0);
+    }
+
+    /// Adds all the values of a row of another batch.
+    pub fn copy_values(&mut self, row: Row<'_>) {
+        for (field, value) in row.values() {
+            let field = self.field(row.batch().field_name(field));
+            let at = self.batch.extra.len() as u32;
+            match value {
+                Value::Word(word) => self.push(field, kind::WORD, word),
+                Value::Category(exact) => self.push(field, kind::CATEGORY, exact),
+                Value::Number { number, quoted } => self.push_number(field, number, kind::QUOTED * u32::from(quoted)),
+                Value::Time(seconds) => self.push_time(field, seconds),
+                Value::Text { exact, tokens, is_phrase } => {
+                    self.push(field, if is_phrase { kind::PHRASE } else { kind::CODE }, at);
+                    self.batch.extra.extend([exact, tokens.len() as u32]);
+                    self.batch.extra.extend(tokens.iter().map(|token| token.0));
+                }
+                Value::Vector(vector) => {
+                    self.push(field, kind::VECTOR, at);
+                    self.batch.extra.push(vector.dimensions() as u32);
+                    self.batch.extra.extend(vector.0.as_flattened());
+                }
+            }
+        }
+    }
+
+    /// Adds a category that has no words.
+    #[inline]
+    pub fn category(&mut self, field: FieldId, text: &str) {
+        if !text.is_empty() {
+            let exact = self.exact_hash(text);
+            self.push(field, kind::CATEGORY, exact);
+        }
+    }
+
+    /// Adds an array of numbers, in which NaN marks a missing position.
+    pub fn vector(&mut self, field: FieldId, values: &[f64]) {
+        self.push(field, kind::VECTOR, self.batch.extra.len() as u32);
+        self.batch.extra.push(values.len() as u32);
+        self.batch.extra.extend(values.iter().flat_map(|&value| halves(value)));
+    }
+
+    /// Keeps the values added since the last row ended, as the row on `line`.
+    #[inline]
+    pub fn end_row(&mut self, line: u64, header: RowHeader<'_>) {
+        let batch = &mut self.batch;
+        batch.labels_and_ids.push_str(header.label);
+        let label = batch.labels_and_ids.len() as u32;
+        batch.labels_and_ids.push_str(header.id);
+        batch.rows.push(RowEnds {
+            line_offset: (line - batch.first_line) as u32,
+            weight: header.weight,
+            items: batch.items.len() as u32,
+            label,
+            id: batch.labels_and_ids.len() as u32,
+        });
+        self.extra_end = batch.extra.len();
+    }
+
+    /// Drops the values added since the last row ended.
+    pub fn abandon_row(&mut self) {
+        self.batch.items.truncate(self.batch.rows.last().map_or(0, |row| row.items as usize));
+        self.batch.extra.truncate(self.extra_end);
+    }
+
+    /// The rows that were ended.
+    pub fn finish(mut self) -> Batch {
+        if let Some(mut spellings) = self.batch.spellings.take() {
+            // A spec may make a category of any number.
+            let mut spell = |number: Number| {
+                spellings.entry(number.category()).or_insert_with(|| number.value.to_string());
+            };
+            for (_, value) in self.batch.rows().flat_map(|row| row.values()) {
+                match value {
+                    Value::Number { number, .. } => spell(number),
+                    Value::Time(seconds) => spell(seconds.into()),
+                    Value::Vector(vector) => vector.numbers().for_each(|(_, x)| spell(x.into())),
+                    _ => {}
+                }
+            }
+            self.batch.spellings = Some(spellings);
+        }
+        self.batch
+    }
+
+    #[inline(always)]
+    fn hash_value(&mut self, text: &str) -> u32 {
+        let hash = hash::value(text);
+        if let Some(spellings) = &mut self.batch.spellings {
+            spellings.insert(hash, text.to_owned());
+        }
+        hash
+    }
+
+    #[inline(always)]
+    fn push(&mut self, field: FieldId, kind: u32, payload: u32) {
+        self.batch.items.push(Item { head: field.0 << kind::BITS | kind, payload });
+    }
+
+    #[inline]
+    fn push_number(&mut self, field: FieldId, Number { value, digits }: Number, quoted: u32) {
+        if f64::from(value as i32) == value {
+            return self.push(field, kind::INTEGER | quoted, value as i32 as u32);
+        }
+        let kind = if digits.is_some() { kind::LONG_INTEGER } else { kind::FLOAT };
+        self.push(field, kind | quoted, self.batch.extra.len() as u32);
+        self.batch.extra.extend(halves(value));
+        self.batch.extra.extend(digits);
+    }
+
+    #[inline(always)]
+    fn push_string(&mut self, field: FieldId, text: &str, quoted: u32) {
+        if is_plain_word(text) {
+            let word = self.hash_value(text);
+            self.push(field, kind::WORD, word);
+        } else if !text.is_empty() {
+            self.push_other_string(field, text, quoted);
+        }
+    }
+
+    #[inline(never)]
+    fn push_other_string(&mut self, field: FieldId, text: &str, quoted: u32) {
+        if let Some(number) = spells_number(text).then(|| Number::parse(text)).flatten() {
+            self.push_number(field, number, quoted);
+        } else if let Some(moment) = Moment::parse(text) {
+            self.push_moment(field, &moment);
+        } else {
+            self.push_text(field, text);
+        }
+    }
+
+    fn push_moment(&mut self, field: FieldId, moment: &Moment) {
+        let (mut hour, mut month) = (itoa::Buffer::new(), itoa::Buffer::new());
+        let parts = [
+            (".hour", moment.hour.map(|value| hour.format(value))),
+            (".weekday", moment.weekday),
+            (".month", moment.month.map(|value| month.format(value))),
+        ];
+        let mut name = std::mem::take(&mut self.scratch);
+        for (suffix, part) in parts {
+            let Some(part) = part else { continue };
+            name.clear();
+            name.extend([self.batch.field_name(field), suffix]);
+            let part_field = self.field(&name);
+            self.category(part_field, part);
+        }
+        self.scratch = name;
+        self.push_time(field, moment.seconds);
+    }
+
+    fn push_time(&mut self, field: FieldId, seconds: f64) {
+        self.push(field, kind::TIME, self.batch.extra.len() as u32);
+        self.batch.extra.extend(halves(seconds));
+    }
+
+    fn push_text(&mut self, field: FieldId, text: &str) {
+        let exact = self.exact_hash(text);
+        let extra = &mut self.batch.extra;
+        let start = extra.len();
+        extra.extend([exact, 0]);
+        words::fold(text, &mut self.scratch);
+        let is_phrase = words::split(
+            &self.scratch,
+            #[inline(always)]
+            |token, kind| extra.push(Token::new(token, kind).0),
+        );
+        if let Some(spellings) = &mut self.batch.spellings {
+            words::split(&self.scratch, |token, _| drop(spellings.insert(hash::value(token), token.to_owned())));
+        }
+        let tokens = &extra[start + 2..];
+        if tokens.first() == Some(&(exact | TokenKind::Word as u32)) {
+            extra.truncate(start);
+            return self.push(field, kind::WORD, exact);
+        }
+        extra[start + 1] = tokens.len() as u32;
+        self.push(field, if is_phrase { kind::PHRASE } else { kind::CODE }, start as u32);
+    }
+
+    /// An accent is the same whether it is a character of its own or part of the letter.
+    #[inline]
+    fn exact_hash(&mut self, text: &str) -> u32 {
+        if text.is_ascii() || unicode_normalization::is_nfc(text) {
+            return self.hash_value(text);
+        }
+        self.hash_value(&text.nfc().collect::<String>())
+    }
+}
+
+/// Whether `text` is short, lower-case ASCII letters and digits, and not digits alone.
+/// Most categories are, and they need no folding, splitting or parsing.
+#[inline(always)]
+fn is_plain_word(text: &str) -> bool {
+    const LETTER: u8 = 1;
+    const OTHER: u8 = 2;
+    const CLASSES: [u8; 256] = {
+        let mut classes = [OTHER; 256];
+        let mut byte = 0u8;
+        while byte < 128 {
+            if byte.is_ascii_digit() || byte.is_ascii_lowercase() {
+                classes[byte as usize] = if byte.is_ascii_digit() { 0 } else { LETTER };
+            }
+            byte += 1;
+        }
+        classes
+    };
+    text.len() <= 64 && text.bytes().fold(0, |seen, byte| seen | CLASSES[byte as usize]) == LETTER
+}
+
+#[inline]
+fn halves(value: f64) -> [u32; 2] {
+    [value.to_bits() as u32, (value.to_bits() >> 32) as u32]
+}

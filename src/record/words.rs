@@ -1,0 +1,176 @@
+//! Splits text into hashed tokens, in any script.
+//!
+//! Text is normalised (NFKC) and case-folded. A word is a run of letters, digits and marks.
+//! Where a script has no spaces each character is a word, so that word pairs are its bigrams.
+
+use bytemuck::{Pod, Zeroable};
+use caseless::Caseless;
+use unicode_normalization::char::is_combining_mark;
+use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfkc_quick};
+
+use super::hash;
+
+/// A longer word also counts as its first letters, which joins its inflections.
+const STEM_LETTERS: usize = 5;
+/// A Hangul character is a whole syllable.
+const STEM_SYLLABLES: usize = 2;
+
+/// What a [`Token`] stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TokenKind {
+    /// A word. Neighbouring words form n-grams.
+    Word,
+    /// The start of a long word, or three letters of an alphabet written without spaces.
+    Fragment,
+    /// A punctuation mark, an emoji or another symbol.
+    Symbol,
+}
+
+/// The hash of a piece of text, with its kind in the two low bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Token(pub(super) u32);
+
+impl Token {
+    #[inline(always)]
+    pub(super) fn new(text: &str, kind: TokenKind) -> Self {
+        Self(hash::value(text) | kind as u32)
+    }
+
+    /// The same as the hash of a category spelled like the folded token.
+    #[inline]
+    pub fn hash(self) -> u32 {
+        self.0 & !3
+    }
+
+    /// The word with this hash.
+    pub fn word(hash: u32) -> Self {
+        Self(hash | TokenKind::Word as u32)
+    }
+
+    /// Whether it is a whole word.
+    #[inline]
+    pub fn is_word(self) -> bool {
+        self.0 & 3 == TokenKind::Word as u32
+    }
+
+    /// Whether it is a punctuation mark or another symbol.
+    #[inline]
+    pub fn is_symbol(self) -> bool {
+        self.0 & 3 == TokenKind::Symbol as u32
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Class {
+    Space,
+    Letter,
+    Symbol,
+    /// Han: a character carries a meaning of its own.
+    Ideograph,
+    /// Kana, Thai, Lao, Tibetan, Myanmar and Khmer: sounds, written without spaces.
+    UnspacedLetter,
+}
+
+#[inline(always)]
+fn classify(c: char) -> Class {
+    match c {
+        'a'..='z' | '0'..='9' => Class::Letter,
+        '\0'..=' ' => Class::Space,
+        '!'..='\x7f' => Class::Symbol,
+        '\u{3400}'..='\u{9fff}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{3ffff}' => {
+            Class::Ideograph
+        }
+        '\u{e00}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3040}'..='\u{30ff}' => {
+            Class::UnspacedLetter
+        }
+        _ if c.is_alphanumeric() || is_combining_mark(c) => Class::Letter,
+        _ if c.is_whitespace() => Class::Space,
+        _ => Class::Symbol,
+    }
+}
+
+/// Soft hyphens, joiners, direction marks and variation selectors change only the look of text.
+fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}')
+}
+
+/// Replaces `folded` with the form of `text` in which words are compared.
+pub(super) fn fold(text: &str, folded: &mut String) {
+    folded.clear();
+    if text.is_ascii() {
+        folded.push_str(text);
+    } else {
+        // Mostly-ASCII text pays for Unicode only in the words that need it.
+        for piece in text.split_inclusive(' ') {
+            let visible = piece.chars().filter(|&c| !is_invisible(c));
+            if piece.is_ascii() {
+                folded.push_str(piece);
+            } else if is_nfkc_quick(piece.chars()) == IsNormalized::Yes {
+                folded.extend(visible.default_case_fold());
+            } else {
+                folded.extend(visible.nfkc().default_case_fold());
+            }
+        }
+    }
+    folded.make_ascii_lowercase();
+}
+
+/// Emits the tokens of folded text, in order.
+///
+/// Returns whether the text is a phrase, as opposed to a code such as `a7-f3/2`.
+#[inline]
+pub(super) fn split(folded: &str, mut emit: impl FnMut(&str, TokenKind)) -> bool {
+    let mut is_phrase = folded.trim_ascii().bytes().any(|byte| byte.is_ascii_whitespace());
+    // Where the two unspaced letters before this one start.
+    let mut earlier: [Option<usize>; 2] = [None; 2];
+    let mut start = 0;
+    while let Some(first) = folded[start..].chars().next() {
+        let class = classify(first);
+        let end = match class {
+            Class::Letter => end_of_word(folded, start),
+            _ => start + first.len_utf8(),
+        };
+        let token = &folded[start..end];
+        match class {
+            Class::Space => {}
+            Class::Symbol => emit(token, TokenKind::Symbol),
+            Class::Letter => {
+                emit(token, TokenKind::Word);
+                if let Some(stem) = stem(token, first) {
+                    emit(stem, TokenKind::Fragment);
+                }
+            }
+            Class::Ideograph | Class::UnspacedLetter => {
+                is_phrase |= start > 0;
+                emit(token, TokenKind::Word);
+            }
+        }
+        if class == Class::UnspacedLetter {
+            if let Some(trigram_start) = earlier[0] {
+                emit(&folded[trigram_start..end], TokenKind::Fragment);
+            }
+            earlier = [earlier[1], Some(start)];
+        } else {
+            earlier = [None; 2];
+        }
+        start = end;
+    }
+    is_phrase
+}
+
+#[inline(always)]
+fn end_of_word(text: &str, start: usize) -> usize {
+    let rest = &text[start..];
+    start + rest.find(|c| classify(c) != Class::Letter).unwrap_or(rest.len())
+}
+
+#[inline(always)]
+fn stem(word: &str, first: char) -> Option<&str> {
+    if word.len() <= STEM_LETTERS {
+        return None;
+    }
+    let is_hangul = ('\u{ac00}'..='\u{d7a3}').contains(&first);
+    let length = if is_hangul { STEM_SYLLABLES } else { STEM_LETTERS };
+    word.char_indices().nth(length).map(|(end, _)| &word[..end])
+}

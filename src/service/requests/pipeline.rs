@@ -1,0 +1,149 @@
+//! Decodes a stream's chunks on all cores, in order and in bounded memory.
+//!
+//! Lines go on as soon as the next step has room, and pile up into larger chunks while it has not.
+//! So a slow stream takes effect line by line, and a fast one is handled in bulk.
+
+use std::io::{self, Read};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, stream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::task::JoinHandle;
+
+use crate::formats::{Decoded, Decoder, Framer, TooMuchExpansion};
+use crate::service::{Code, Error, Result, blocking, joined};
+
+/// How much input all streams together may have between being read and being answered.
+const BYTES_IN_FLIGHT: usize = 24 << 20;
+/// A table's dialect is settled from the rows so far once its stream has been quiet this long.
+const QUIET: Duration = Duration::from_millis(500);
+
+/// The number of cores that this process may use.
+pub fn cores() -> usize {
+    static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
+}
+
+/// The cores and the memory that all bulk work shares.
+#[derive(Clone)]
+pub struct Pipeline {
+    workers: Arc<Semaphore>,
+    bytes: Arc<Semaphore>,
+}
+
+impl Default for Pipeline {
+    fn default() -> Self {
+        Self { workers: Arc::new(Semaphore::new(cores())), bytes: Arc::new(Semaphore::new(BYTES_IN_FLIGHT)) }
+    }
+}
+
+/// A chunk's share of the memory for streams. Drop it when the chunk is done with.
+pub type Share = OwnedSemaphorePermit;
+type Started<T> = Result<(JoinHandle<T>, Share)>;
+
+async fn acquire(semaphore: &Arc<Semaphore>, count: usize) -> OwnedSemaphorePermit {
+    semaphore.clone().acquire_many_owned(count as u32).await.expect("the semaphores are never closed")
+}
+
+impl Pipeline {
+    /// The most rows that a chunk should have if each is answered with this many probabilities.
+    pub fn max_rows(outputs: usize) -> usize {
+        const MAX_ROWS: usize = 8192;
+        const MAX_PROBABILITIES: usize = 1 << 16;
+        (MAX_PROBABILITIES / outputs.max(1)).clamp(1, MAX_ROWS)
+    }
+
+    /// Runs heavy work once a core is free for it.
+    pub async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        let core = acquire(&self.workers, 1).await;
+        blocking(move || (work(), drop(core)).0).await
+    }
+
+    /// Gives `work` of each decoded chunk of `input`, of at most `max_rows()` rows.
+    ///
+    /// If the input fails, its whole lines so far come first, and then the error.
+    pub fn decode<T, I, M, W>(&self, decoder: Decoder, input: I, max_rows: M, work: W) -> impl Stream<Item = Result<(T, Share)>> + Send + use<T, I, M, W>
+    where
+        T: Send + 'static,
+        I: Stream<Item = io::Result<Bytes>> + Send + 'static,
+        M: Fn() -> usize + Send + 'static,
+        W: Fn(Decoded) -> T + Send + Sync + 'static,
+    {
+        let (sender, receiver) = mpsc::channel(cores() + 1);
+        tokio::spawn(self.clone().cut(Arc::new(decoder), input, max_rows, Arc::new(work), sender));
+        stream::unfold(receiver, async |mut receiver| {
+            let finished = match receiver.recv().await? {
+                Ok((task, share)) => Ok((joined(task).await, share)),
+                Err(error) => Err(error),
+            };
+            Some((finished, receiver))
+        })
+    }
+
+    async fn cut<T: Send + 'static>(
+        self,
+        decoder: Arc<Decoder>,
+        input: impl Stream<Item = io::Result<Bytes>>,
+        max_rows: impl Fn() -> usize,
+        work: Arc<impl Fn(Decoded) -> T + Send + Sync + 'static>,
+        sender: mpsc::Sender<Started<T>>,
+    ) {
+        let (mut framer, mut input, mut end) = (Framer::new(decoder.clone()), std::pin::pin!(input), None);
+        while end.is_none() || framer.ready_bytes() > 0 {
+            tokio::select! {
+                biased;
+                slot = sender.reserve(), if framer.ready_bytes() > 0 => {
+                    let (Ok(slot), Some(chunk)) = (slot, framer.take(max_rows())) else { return };
+                    let share = acquire(&self.bytes, chunk.size().clamp(1 << 10, BYTES_IN_FLIGHT / 2)).await;
+                    let (core, decoder, work) = (acquire(&self.workers, 1).await, decoder.clone(), work.clone());
+                    let task = tokio::task::spawn_blocking(move || (work(decoder.decode(&chunk)), drop(core)).0);
+                    slot.send(Ok((task, share)));
+                }
+                bytes = input.next(), if end.is_none() && framer.ready_bytes() < Framer::CHUNK_BYTES => {
+                    end = match bytes {
+                        Some(Ok(bytes)) => framer.push(&bytes).err().map(|fault| Err(fault.into())),
+                        Some(Err(error)) => Some(framer.pause().map_err(Error::from).and(Err(unreadable(error)))),
+                        None => Some(framer.finish().map_err(Error::from)),
+                    };
+                }
+                () = async { tokio::time::sleep(QUIET).await }, if end.is_none() && framer.is_sampling() => {
+                    end = framer.pause().err().map(|fault| Err(fault.into()));
+                }
+                () = sender.closed() => return,
+            }
+        }
+        if let Some(Err(error)) = end {
+            _ = sender.send(Err(error)).await;
+        }
+    }
+}
+
+/// Why an input could not be read to its end.
+pub fn unreadable(error: io::Error) -> Error {
+    error.downcast::<Error>().unwrap_or_else(|error| match error.downcast::<TooMuchExpansion>() {
+        Ok(error) => Code::BodyTooLarge.because(error.to_string()),
+        Err(error) => Code::InvalidBody.because(format!("the input is cut short or damaged ({error})")),
+    })
+}
+
+/// Reads a blocking source on a thread of its own, a little ahead of its consumer.
+pub fn read_in_background(mut source: impl Read + Send + 'static) -> impl Stream<Item = io::Result<Bytes>> + Send {
+    let (sender, mut receiver) = mpsc::channel(2);
+    std::thread::spawn(move || {
+        let mut buffer = vec![0; Framer::CHUNK_BYTES];
+        loop {
+            let read = match source.read(&mut buffer) {
+                Ok(0) => return,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                read => read.map(|count| Bytes::copy_from_slice(&buffer[..count])),
+            };
+            let has_failed = read.is_err();
+            if sender.blocking_send(read).is_err() || has_failed {
+                return;
+            }
+        }
+    });
+    stream::poll_fn(move |context| receiver.poll_recv(context))
+}

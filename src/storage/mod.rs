@@ -1,0 +1,142 @@
+//! Bytes only: checksummed files, the log interface, and the log on a local disk.
+//!
+//! A [`Store`] holds families. Each has one [`Log`] of numbered entries and one [`Shelf`] of
+//! files. `docs/storage.md` gives the byte layouts.
+
+mod disk;
+mod local;
+pub mod sections;
+mod stage;
+
+use std::any::Any;
+use std::io::{self, Read, Write};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+
+use bytes::Bytes;
+pub use disk::{Disk, DiskFile, RealDisk};
+pub use local::LocalStore;
+pub use stage::Stage;
+
+/// The version of every stored format. A later release must read all earlier ones.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// One request's entries. Once one is refused all its later ones are, so none is learned out of
+/// order.
+#[derive(Clone, Debug)]
+pub struct Writer {
+    /// Tells this request from others.
+    pub id: u64,
+    has_failed: Arc<AtomicBool>,
+}
+
+impl Default for Writer {
+    fn default() -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), has_failed: Arc::default() }
+    }
+}
+
+/// An entry on its way into a log.
+pub struct Append {
+    /// The entry.
+    pub bytes: Vec<u8>,
+    /// Who sends it.
+    pub writer: Writer,
+    /// Comes back in the [`Delivery`], so that the sender need not decode its own entry.
+    pub token: Box<dyn Any + Send>,
+}
+
+impl Append {
+    /// Whether an earlier entry of the same writer was refused.
+    pub fn follows_failure(&self) -> bool {
+        self.writer.has_failed.load(Ordering::Relaxed)
+    }
+
+    /// Gives the entry up, and with it all that its writer sends later.
+    pub fn refuse(self, error: &io::Error) -> Delivery {
+        self.writer.has_failed.store(true, Ordering::Relaxed);
+        Delivery::Refused { token: self.token, error: io::Error::new(error.kind(), error.to_string()) }
+    }
+}
+
+/// What a log hands back.
+pub enum Delivery {
+    /// An entry that is durable. Entries come in the order of their numbers.
+    Entry {
+        /// Its number, from 1.
+        sequence: u64,
+        /// Its size in the log.
+        size: usize,
+        /// The entry.
+        body: Body,
+    },
+    /// An entry of this process that could not be made durable. It may yet turn up in the log.
+    Refused {
+        /// As in the [`Append`].
+        token: Box<dyn Any + Send>,
+        /// Why.
+        error: io::Error,
+    },
+}
+
+/// The contents of a delivered entry.
+pub enum Body {
+    /// The token of this process's own [`Append`].
+    Own(Box<dyn Any + Send>),
+    /// An entry from before a restart, or from another node.
+    Bytes(Bytes),
+}
+
+/// Whoever applies a log.
+pub trait Sink: Send + Sync {
+    /// Takes deliveries, and returns without waiting for them to be applied.
+    fn deliver(self: Arc<Self>, deliveries: Vec<Delivery>);
+    /// Applies an entry that the log held when it was opened. An error names what is wrong.
+    fn replay(&self, sequence: u64, entry: Bytes) -> Result<(), String>;
+}
+
+/// A family's log.
+pub trait Log: Send + Sync {
+    /// Queues an entry. It comes back through the [`Sink`], numbered and durable, or refused.
+    fn append(self: Arc<Self>, append: Append);
+    /// Lets the entries up to `sequence` go. Blocks.
+    fn trim(&self, sequence: u64) -> io::Result<()>;
+    /// Why entries cannot be written now, if they cannot.
+    fn trouble(&self) -> Option<String>;
+    /// Tries whether the trouble is over. Blocks.
+    fn probe(&self);
+}
+
+/// Something that writes a file's contents.
+pub type Contents<'a> = &'a mut dyn FnMut(&mut dyn Write) -> io::Result<()>;
+
+/// A family's files. Every call blocks.
+pub trait Shelf: Send + Sync {
+    /// Writes a file durably. It appears whole or not at all.
+    fn put(&self, name: &str, contents: Contents<'_>) -> io::Result<()>;
+    /// Reads a file.
+    fn open(&self, name: &str) -> io::Result<Box<dyn Read + Send>>;
+    /// The name and size of each file.
+    fn list(&self) -> io::Result<Vec<(String, u64)>>;
+    /// Removes a file.
+    fn remove(&self, name: &str) -> io::Result<()>;
+    /// Where a user finds a file.
+    fn locate(&self, name: &str) -> String;
+}
+
+/// Where all families are kept. Every call blocks.
+pub trait Store: Send + Sync {
+    /// The id of each family.
+    fn families(&self) -> io::Result<Vec<String>>;
+    /// Makes an empty family, durably.
+    fn create(&self, family: &str) -> io::Result<()>;
+    /// A family's files.
+    fn shelf(&self, family: &str) -> Arc<dyn Shelf>;
+    /// Replays a family's entries after `sequence`, and opens its log for more.
+    ///
+    /// An error means that acknowledged entries may be missing, and names the file.
+    fn open_log(&self, family: &str, sequence: u64, sink: Weak<dyn Sink>) -> io::Result<Arc<dyn Log>>;
+    /// Removes a family, durably. With `keep_files` they are only moved out of the way.
+    fn destroy(&self, family: &str, keep_files: bool) -> io::Result<()>;
+}

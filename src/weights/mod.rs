@@ -1,0 +1,7 @@
+//! Hashed tables: the sharded weight table, and the lazily backed array under it.
+
+mod paged;
+mod table;
+
+pub use paged::{Frozen, Paged, prefetch};
+pub use table::{Cells, CellsMut, Feature, MAX_ROW_CELLS, Table};
