@@ -7,6 +7,7 @@ const [WIDTH, HEIGHT] = [340, 156];
 const PLOT = { left: 42, right: WIDTH - 14, top: 8, bottom: HEIGHT - 20 };
 
 const isDefined = (point) => point.every(Number.isFinite);
+const isAlone = (points, index) => ![points[index - 1], points[index + 1]].some((point) => point && isDefined(point));
 const scale = ([low, high], from, to) => (value) => +(from + ((value - low) / (high - low)) * (to - from)).toFixed(1);
 const line = (x1, y1, x2, y2, kind) => svg("line", { x1, y1, x2, y2, class: kind });
 const text = (x, y, anchor, content) => svg("text", { x, y, "text-anchor": anchor }, content);
@@ -24,11 +25,11 @@ function axis(values, { range, from, format = number }, isRounded) {
   return { range: [low, high], ticks, format };
 }
 
-/** A gap in the data is a gap in the line, and "h0" makes a lone point visible. */
+/** A gap in the data is a gap in the line. */
 function path(points, toX, toY) {
   const step = (point, index) => {
     const place = `${toX(point[0])} ${toY(point[1])}`;
-    return index > 0 && isDefined(points[index - 1]) ? `L${place}` : `M${place}h0`;
+    return index > 0 && isDefined(points[index - 1]) ? `L${place}` : `M${place}`;
   };
   return points.map((point, index) => (isDefined(point) ? step(point, index) : "")).join("");
 }
@@ -51,7 +52,7 @@ export function chart({ title, series, x = {}, y = {}, drifts = [], caption, emp
     drifts.map((at) => line(toX(at), PLOT.top, toX(at), PLOT.bottom, "drift")),
     series.toReversed().map(({ points, tone, hasDots }) => [
       svg("path", { d: path(points, toX, toY), class: `curve ${tone}` }),
-      hasDots && points.filter(isDefined).map(dot(tone)),
+      points.filter((point, index) => isDefined(point) && (hasDots || isAlone(points, index))).map(dot(tone)),
     ]),
   );
   const keys = drifts.length > 0 ? [...series, { name: "drift", tone: "bad" }] : series;

@@ -1,7 +1,7 @@
 // Polls the server and lays out the page. Controls are never rebuilt, so they keep the focus.
 
 import * as api from "./api.js";
-import { byId, fill, html, note, notice } from "./dom.js";
+import { byId, card, fill, html, note, notice } from "./dom.js";
 import { aimAt } from "./playground.js";
 import { comparisonCards, historyCards, plotCards } from "./quality.js";
 import * as status from "./status.js";
@@ -17,6 +17,7 @@ let isPaused = false;
 let metricsRefusal;
 
 const show = (id, isShown) => (byId(id).hidden = !isShown);
+const panel = (answer, draw) => (answer instanceof Error ? note(`Not available: ${answer.message}`) : draw(answer));
 
 function setConnection(text, tone, trouble) {
   byId("connection").className = `badge ${tone}`;
@@ -51,7 +52,7 @@ function choose(models) {
 async function load() {
   const { models } = await api.getJson("models");
   const model = choose(models);
-  const part = (name) => model?.spec && api.getJson(api.modelPath(model.name, name)).catch((error) => error);
+  const part = (name) => model && api.getJson(api.modelPath(model.name, name)).catch((error) => error);
   const readMetrics = metricsRefusal ?? api.getText("metrics").catch((error) => error);
   const [metrics, quality, snapshots, rejections] = await Promise.all([readMetrics, ...["quality", "snapshots", "rejections"].map(part)]);
   return { models, model, metrics, quality, snapshots, rejections };
@@ -73,16 +74,16 @@ function render({ models, model, metrics, quality, snapshots, rejections }) {
   show("running", model && !isStopped);
   listModels(models);
   fill(byId("heading"), model && status.heading(model));
-  fill(byId("stopped"), isStopped && notice("bad", "This model serves nothing:", model.detail));
+  fill(byId("stopped"), isStopped && [notice("bad", "This model serves nothing:", model.detail), card("Snapshots", panel(snapshots, status.snapshots))]);
   fill(byId("start"), isNew && status.firstSteps(model));
   if (!model || isStopped) return;
 
-  const panel = (answer, draw) => (answer instanceof Error ? note(`Not available: ${answer.message}`) : draw(answer));
+  show("charts", !isNew);
   fill(byId("figures"), (!isNew || model.pending.waiting > 0) && status.figures(model));
   fill(byId("warnings"), status.warnings(model));
-  fill(byId("history"), !isNew && panel(quality, (answer) => historyCards(answer, model.spec.task)));
-  fill(byId("plots"), !isNew && panel(quality, plotCards));
-  fill(byId("live"), !isNew && [trafficCards(model.name, metricsError?.message), comparisonCards(model.name, models)]);
+  fill(byId("history"), panel(quality, (answer) => historyCards(answer, model.spec.task)));
+  fill(byId("plots"), panel(quality, plotCards));
+  fill(byId("live"), trafficCards(model.name, metricsError?.message), comparisonCards(model.name, models));
   fill(byId("fields"), status.fields(model));
   fill(byId("snapshots"), panel(snapshots, status.snapshots));
   fill(byId("rejections"), panel(rejections, status.rejections));

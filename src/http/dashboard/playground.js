@@ -3,7 +3,7 @@
 import { modelPath, post } from "./api.js";
 import { bars } from "./charts.js";
 import { byId, fill, html, note, notice } from "./dom.js";
-import { number, percent, plural, signed } from "./format.js";
+import { percent, plural, signed } from "./format.js";
 
 const SHOWN_BARS = 12;
 const SUGGESTED_FIELDS = 40;
@@ -62,7 +62,7 @@ function explanation({ contributions, explained_class }) {
 function spell(prediction) {
   if (prediction === null) return "no class known yet";
   if (Array.isArray(prediction)) return prediction.join(", ") || "no class";
-  return typeof prediction === "number" && !Number.isInteger(prediction) ? number(prediction) : String(prediction);
+  return String(typeof prediction === "number" && !Number.isInteger(prediction) ? Number(prediction.toPrecision(6)) : prediction);
 }
 
 function describe(result) {

@@ -60,15 +60,15 @@ export function plotCards({ confusion, roc, calibration }) {
 function comparisonCard({ name, comparison }) {
   const { champion, verdict, difference, examples } = comparison;
   const tone = { better: "good", worse: "bad" }[verdict] ?? "model";
-  const losses = [[champion, number(comparison.champion_loss)], [name, number(comparison.challenger_loss)]];
+  const losses = [[`${champion} (champion)`, number(comparison.champion_loss)], [name, number(comparison.challenger_loss)]];
   const [low, high] = comparison.interval.map(signed);
   return html(
     "div",
     { class: "card comparison" },
     html("div", { class: "row spread" }, html("h3", {}, "Challenger"), html("span", { class: `badge ${tone}` }, verdict)),
-    table(["Champion, then challenger", "Loss"], losses, { class: "numeric" }),
+    table(["Model", "Recent loss"], losses, { class: "numeric" }),
     interval(difference, comparison.interval, tone),
-    note(`${signed(difference)} (99%: ${low} to ${high}) after ${plural(examples, "example")}.`),
+    note(`Difference ${signed(difference)} after ${plural(examples, "example")}; the 99% interval is ${low} to ${high}.`),
   );
 }
 

@@ -18,7 +18,7 @@ export function summary({ name, status, spec, examples, warnings }) {
   if (status === "stopped") return [title, html("span", { class: "bad" }, "stopped")];
   return [
     title,
-    html("span", { class: "muted" }, `${spec.shadow_of ? "challenger" : spec.task} · ${number(examples)} learned`),
+    html("span", { class: "muted" }, `${spec.shadow_of ? "challenger" : spec.task} · ${number(examples)}`),
     warnings.length > 0 && html("span", { class: "warn" }, plural(warnings.length, "warning")),
   ];
 }
@@ -28,7 +28,7 @@ export function heading({ name, status, spec, table_fill }) {
     spec.task,
     spec.shadow_of && `challenger of ${spec.shadow_of}`,
     `${spec.learner.algorithm} learner`,
-    `${percent(table_fill)} of ${number(2 ** spec.bits)} cells in use`,
+    `${table_fill > 0 && table_fill < 0.001 ? "under 0.1%" : percent(table_fill)} of ${number(2 ** spec.bits)} cells in use`,
   ];
   return [html("h2", {}, name), status !== "ok" && html("span", { class: "badge bad" }, status), facts && note(facts.filter(Boolean).join(" · "))];
 }

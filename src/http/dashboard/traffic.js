@@ -9,20 +9,20 @@ const COUNTERS = {
   learnd_predictions_total: "predicted",
   learnd_examples_rejected_total: "rejected",
 };
-// A stream's response starts when its body ends, or at once, so its duration says nothing of latency.
-const TIMED_ROUTE = /\/(learn|predict|label)$/;
+const TIMED_ROUTE = /\/(learn|predict|label)(\/stream)?$/;
 
 let readings = [];
 
 function parse(text) {
-  const [models, buckets] = [new Map(), new Map()];
+  const [models, buckets] = [new Map(), { requests: new Map(), streams: new Map() }];
   for (const [, name, labels, value] of text.matchAll(/^(\w+)\{(.*)\} (\S+)$/gm)) {
     const { model, route, le } = Object.fromEntries([...labels.matchAll(/(\w+)="([^"]*)"/g)].map((pair) => pair.slice(1)));
     if (name in COUNTERS) {
       models.set(model, { ...models.get(model), [COUNTERS[name]]: Number(value) });
     } else if (name === "learnd_http_request_duration_seconds_bucket" && TIMED_ROUTE.test(route)) {
       const bound = le === "+Inf" ? Infinity : Number(le);
-      buckets.set(bound, (buckets.get(bound) ?? 0) + Number(value));
+      const totals = route.endsWith("/stream") ? buckets.streams : buckets.requests;
+      totals.set(bound, (totals.get(bound) ?? 0) + Number(value));
     }
   }
   return { models, buckets };
@@ -49,9 +49,9 @@ function rate(name, counter) {
   });
 }
 
-function quantileMs(share) {
+function quantileMs(kind, share) {
   return series((before, after) => {
-    const counts = [...after.buckets].map(([bound, total]) => [bound, total - (before.buckets.get(bound) ?? 0)]);
+    const counts = [...after.buckets[kind]].map(([bound, total]) => [bound, total - (before.buckets[kind].get(bound) ?? 0)]);
     const rank = share * counts.at(-1)?.[1];
     if (!(rank > 0)) return null;
     const index = counts.findIndex(([, total]) => total >= rank);
@@ -67,12 +67,16 @@ export function trafficCards(name, refusal) {
   const rates = [["learned", "model"], ["predicted", "second"], ["rejected", "warn"]]
     .slice(0, refusal ? 1 : 3)
     .map(([counter, tone]) => ({ name: counter, tone, points: rate(name, counter) }));
-  const rateCard = chart({ title: "Examples a second", series: rates, x, y: { from: 0 }, empty: "Measuring…" });
+  const rateCard = chart({ title: "Rate", series: rates, x, y: { from: 0 }, caption: "Examples a second.", empty: "Measuring…" });
   if (refusal || !readings.at(-1).buckets) return [rateCard, card("Latency", note(`Not available: ${refusal ?? "measuring…"}`))];
+  // One long upload would swamp the times of single requests, so only the steadier kind is drawn.
+  const activity = (kind) => quantileMs(kind, 0.5).filter(([, ms]) => ms !== null).length;
+  const kind = activity("streams") > activity("requests") ? "streams" : "requests";
   const quantiles = [
-    { name: "median", tone: "model", points: quantileMs(0.5) },
-    { name: "99th percentile", tone: "second", points: quantileMs(0.99) },
+    { name: "median", tone: "model", points: quantileMs(kind, 0.5) },
+    { name: "p99", tone: "second", points: quantileMs(kind, 0.99) },
   ];
-  const empty = "No learn, predict or label request has come lately. Streams are not timed.";
-  return [rateCard, chart({ title: "Latency in ms, all models", series: quantiles, x, y: { from: 0 }, empty })];
+  const empty = "No learn, predict or label request has come lately.";
+  const caption = `Until the response starts, for the ${kind} of all models.`;
+  return [rateCard, chart({ title: "Latency, ms", series: quantiles, x, y: { from: 0 }, caption, empty })];
 }
