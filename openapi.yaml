@@ -390,7 +390,7 @@ paths:
       operationId: restoreSnapshot
       tags: [snapshots]
       summary: Replace the live model with a snapshot
-      description: The state before is snapshotted first. Pending examples, `pending` and `shadow_of` stay as they are.
+      description: The state before is snapshotted first. Idempotency keys, pending examples, `pending` and `shadow_of` stay.
       responses: *model-responses
   /models/{name}/import:
     parameters: *model
@@ -464,7 +464,7 @@ components:
         | Role | May |
         | --- | --- |
         | `predict` | Predict without remembering, and show features. |
-        | `learn` | That, and learn, remember and label. |
+        | `learn` | Learn, label, and predict with `remember`. |
         | `monitor` | Read models, quality, rejections, lists of snapshots and metrics. |
         | `admin` | Everything. |
 
@@ -519,10 +519,10 @@ components:
     Stream:
       description: One example on each line, or the `format` given. A table starts with its header.
       content:
-        application/x-ndjson: {schema: *string, example: "{\"text\": \"win cash\", \"label\": 1}\n"}
+        application/x-ndjson: {schema: *string}
         application/jsonl: {schema: *string}
         application/json: {schema: {type: array, items: *example}}
-        text/csv: {schema: *string, example: "text,label\nwin cash,1\n"}
+        text/csv: {schema: *string}
         text/tab-separated-values: {schema: *string}
         text/plain: {schema: *string}
 
@@ -600,6 +600,7 @@ components:
     LateLabel:
       type: object
       required: [id, label]
+      additionalProperties: false
       properties: {id: *any-id, label: *any-label}
     Prediction:
       type: object
