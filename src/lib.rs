@@ -1,20 +1,21 @@
-//! learnd
+//! An online machine-learning server.
+//!
+//! ```text
+//! bytes -> decode -> record -> log -> expand -> learner -> weight table
+//! ```
+//!
+//! Each module imports only from those before it in this order: [`record`], [`formats`],
+//! [`weights`], [`features`], [`learners`], [`model`], [`storage`], [`service`], [`http`], [`cli`].
+//! `docs/architecture.md` gives the tour. The library exists for the binary and its tests, and its
+//! interface may change in any release.
+
 pub mod cli;
 pub mod features;
-pub mod http;
 pub mod formats;
+pub mod http;
 pub mod learners;
 pub mod model;
 pub mod record;
 pub mod service;
 pub mod storage;
 pub mod weights;
-
-/// TEMPORARY
-#[macro_export]
-macro_rules! tune {
-    ($name:literal, $default:expr) => {{
-        static V: std::sync::LazyLock<Option<f64>> = std::sync::LazyLock::new(|| std::env::var($name).ok().map(|v| v.parse().unwrap()));
-        match *V { Some(v) => v as _, None => $default }
-    }};
-}

@@ -38,7 +38,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     if io::stdout().is_terminal() {
         progress.hide();
     }
-    let predict = move |Decoded { mut batch, mut rejected }| {
+    let predict = move |Decoded { mut batch, mut rejected, .. }| {
         rejected.extend(model.screen(&mut batch, false, max_features));
         rejected.sort_by_key(|rejection| rejection.line);
         (write_predictions(&model, &batch, &rejected, options), batch.len(), rejected)

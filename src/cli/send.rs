@@ -82,6 +82,7 @@ impl Read for Source {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
+    anyhow::ensure!(args.url.contains("://"), "--url must start with http:// or https://");
     let mut reading = Reading::new(args.input.clone(), &args.files)?;
     let mut tls = TlsConfig::builder();
     if let Some(path) = &args.ca_certificate {
@@ -154,6 +155,7 @@ fn send(args: &Args, agent: &ureq::Agent, reading: &Reading, path: &Path, repeat
             Ok((422, Some(answer))) if answer.code == "invalid_example" => return Ok(answer),
             Ok((status @ (408 | 429 | 502..=504 | 507), answer)) => answer.map_or(format!("status {status}"), |answer| answer.detail),
             Ok((_, Some(answer))) if answer.code == "invalid_body" => answer.detail,
+            Ok((_, Some(answer))) if answer.code == "idempotency_conflict" => bail!("it was sent before with other options; use --again to learn it anew"),
             Ok((status, answer)) => bail!("the server answered {status}: {}", printable(&answer.unwrap_or_default().detail)),
             Err(error) => error.to_string(),
         };

@@ -24,7 +24,7 @@ pub struct Expander {
     pub settings: FeatureSettings,
     pub(super) is_raw: bool,
     pub(super) crosses_all: bool,
-    /// A regression must extrapolate, so its numbers are clipped later and binned more lightly.
+    /// A regression must extrapolate, so its numbers are clipped later.
     pub(super) extrapolates: bool,
     /// Each listed cross, as the positions of its names, in order.
     pub(super) crosses: Vec<Vec<usize>>,
@@ -239,10 +239,10 @@ impl<P: Provenance> Expansion<P> {
         let mut scales = [1.0; Group::COUNT];
         if !rules.is_raw {
             let cross_count = self.groups[Group::Crosses as usize].len() as f32;
-            let (linear, bins) = rules.number_scales(self.number_count as f32);
+            let (linear, bins) = super::numbers::scales(self.number_count as f32);
             scales[Group::Categories as usize] = CATEGORY_NORM / (self.category_count as f32).sqrt();
             scales[Group::Bins as usize] = bins;
-            scales[Group::Crosses as usize] = crate::tune!("CROSS", CATEGORY_NORM) / cross_count.sqrt();
+            scales[Group::Crosses as usize] = CATEGORY_NORM / cross_count.sqrt();
             let numbers = &mut self.groups[Group::Linear as usize];
             numbers.iter_mut().for_each(|(feature, _)| feature.value *= linear);
             numbers.append(&mut self.dense);

@@ -9,7 +9,9 @@ use bytemuck::{Pod, Zeroable};
 const MEMORY: u32 = 20_000;
 const CLIP_DEVIATIONS: f64 = 6.0;
 /// This many clipped values in a row are a new level, not outliers.
-const NEW_LEVEL_RUN: u16 = 8;
+const NEW_LEVEL_RUN: u8 = 8;
+/// A field that has risen this often in a row is a clock or a counter.
+const CLOCK_RUN: u8 = 20;
 /// After this many values, a field that is centred stays so.
 const SETTLED: u32 = 100;
 
@@ -30,8 +32,12 @@ pub(super) struct Moments {
     pub seen: u32,
     /// How many values are in the moments, up to [`MEMORY`].
     pub released: u32,
-    clipped_run: u16,
-    centred: u16,
+    clipped_run: u8,
+    /// How many new largest values there have been since one was below the mean.
+    rising_run: u8,
+    /// How many values in a row have been dwarfed by the spread.
+    dwarfed_run: u8,
+    centred: u8,
 }
 
 impl Moments {
@@ -58,9 +64,18 @@ impl Moments {
         }
     }
 
+    /// For a field that only ever rises: a value's distance from the start, in deviations.
+    ///
+    /// Its mean runs along with it, so a slope measured from there would come out twice too steep.
+    #[inline(always)]
+    pub fn since_start(&self, value: f64) -> Option<f64> {
+        (self.rising_run >= CLOCK_RUN && self.is_centred()).then(|| self.standardise(value) - self.standardise(self.smallest).max(-8.0))
+    }
+
     #[inline(always)]
     pub fn observe(&mut self, value: f64, examples: u64) {
         self.seen = self.seen.saturating_add(1);
+        self.rising_run = self.rising_run.saturating_add((value > self.largest).into()) * u8::from(value >= self.mean);
         let released = if value > self.largest {
             std::mem::replace(&mut self.largest, value)
         } else if value < self.smallest {
@@ -70,6 +85,9 @@ impl Moments {
         };
         if self.seen > 2 {
             self.release(released);
+        }
+        if self.released < SETTLED {
+            self.check_start(value);
         }
         if self.seen <= SETTLED || !self.is_centred() {
             self.centred = self.should_centre(examples).into();
@@ -94,6 +112,18 @@ impl Moments {
         let rate = 1.0 / f64::from(self.released);
         self.mean += distance * rate;
         self.variance = (1.0 - rate) * (self.variance + distance * distance * rate);
+    }
+
+    /// Among the first values, a second wild one is released before anything can clip it. Then all
+    /// others huddle at one end of the range, and the moments must start again.
+    fn check_start(&mut self, value: f64) {
+        let from_end = (value - self.smallest).min(self.largest - value);
+        if from_end > 0.0 {
+            self.dwarfed_run = if 1e6 * from_end * from_end < self.variance { self.dwarfed_run.saturating_add(1) } else { 0 };
+        }
+        if self.dwarfed_run >= NEW_LEVEL_RUN {
+            (self.mean, self.variance, self.released, self.dwarfed_run) = (value, 0.0, 1, 0);
+        }
     }
 
     /// Centring a sparse field would lose what its presence says, so only two kinds are centred:

@@ -24,13 +24,10 @@ mod salt {
     pub const FINE_BIN: u64 = 6 << 32;
 }
 
-impl Expander {
-    /// The factors of linear cells and of bins in an example with `count` numbers.
-    #[inline]
-    pub(super) fn number_scales(&self, count: f32) -> (f32, f32) {
-        let bin_share = if self.extrapolates { crate::tune!("RBIN", 0.2) } else { crate::tune!("BIN", 0.3) };
-        (1.0 / count.sqrt().sqrt(), (bin_share / count).sqrt())
-    }
+/// The factors of linear cells and of bins in an example with `count` numbers.
+#[inline]
+pub(super) fn scales(count: f32) -> (f32, f32) {
+    (1.0 / count.sqrt().sqrt(), (0.3 / count).sqrt())
 }
 
 impl Field {
@@ -91,15 +88,18 @@ impl<P: Provenance> Expansion<P> {
         self.number_count += 1;
         self.observations.numbers.push((key, value));
         let (z, known, is_centred) = match statistics.moments(key) {
-            Some(field) => (field.standardise(value), field.released, field.is_centred()),
+            Some(field) => match field.since_start(value).filter(|_| rules.extrapolates) {
+                Some(z) => (z, field.released, false),
+                None => (field.standardise(value), field.released, field.is_centred()),
+            },
             None => (sign(value), 0, statistics.examples == 0),
         };
         if z.abs() > WILD_DEVIATIONS && known >= 10 {
             self.trust = self.trust.min((WILD_DEVIATIONS / z).powi(2) as f32);
         }
         let (widest, gain) = match (rules.extrapolates, is_centred) {
-            (true, _) => (WILD_DEVIATIONS, crate::tune!("RLIN", 1.4)),
-            (false, true) => (4.0, crate::tune!("LIN", 0.7)),
+            (true, _) => (WILD_DEVIATIONS, 1.4),
+            (false, true) => (4.0, 0.7),
             (false, false) => (4.0, 1.0),
         };
         // Young statistics are wrong, so they may not make a value large.

@@ -27,6 +27,8 @@ pub struct Decoded {
     pub batch: Batch,
     /// The bad lines, in order.
     pub rejected: Vec<Rejection>,
+    /// What a user may want to know about how the whole input is being read.
+    pub warnings: Vec<String>,
 }
 
 /// How to read one request or file.
@@ -91,7 +93,8 @@ impl Decoder {
                 rejected.push(mistakes::with_hint(fault, self.format, record).at(line));
             }
         }
-        Decoded { batch: parser.finish(), rejected }
+        let warnings = chunk.dialect.as_ref().map(|dialect| dialect.warnings.clone()).unwrap_or_default();
+        Decoded { batch: parser.finish(), rejected, warnings }
     }
 
     fn line_too_long(&self) -> Fault {

@@ -61,7 +61,8 @@ impl Call {
             None => Either::Left(raw),
             Some(compression) => {
                 let reader = SyncIoBridge::new(StreamReader::new(Box::pin(raw)));
-                Either::Right(read_in_background(compression.decompress(reader, limits.expansion_ratio).map_err(unreadable)?))
+                let ratio = limits.expansion_ratio;
+                Either::Right(read_in_background(move || compression.decompress(reader, ratio)))
             }
         };
         Ok((bytes, rest))

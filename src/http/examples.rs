@@ -34,8 +34,8 @@ impl Summary {
     /// Counts a report, and returns its answers.
     fn add(&mut self, report: Report) -> Vec<u8> {
         self.learned += report.learned;
-        self.skipped += report.skipped;
-        self.rejected += report.rejected.len() as u64;
+        self.skipped = (self.skipped + report.skipped).saturating_sub(report.refused_before);
+        self.rejected += report.rejected.len() as u64 + report.refused_before;
         self.errors.extend(report.rejected.into_iter().take(LISTED_ERRORS - self.errors.len()));
         report.answers
     }
@@ -160,11 +160,9 @@ async fn summarise(reports: impl Stream<Item = Result<Report>>) -> Response {
             Err(error) => return problem(&error, json!(summary)),
         }
     }
-    match summary.errors.first() {
-        Some(first) if summary.learned + summary.skipped == 0 => {
-            let detail = format!("every line was rejected, starting with line {}: {}", first.line, first.fault);
-            problem(&Code::Example(FaultCode::InvalidExample).because(detail), json!(summary))
-        }
-        _ => ([(header::CONTENT_TYPE, "application/json")], format!("{}\n", serde_json::to_string(&summary).unwrap_or_default())).into_response(),
+    if summary.rejected > 0 && summary.learned + summary.skipped == 0 {
+        let first = summary.errors.first().map_or("when it was first sent".into(), |first| format!("starting with {first}"));
+        return problem(&Code::Example(FaultCode::InvalidExample).because(format!("every line was rejected, {first}")), json!(summary));
     }
+    ([(header::CONTENT_TYPE, "application/json")], format!("{}\n", serde_json::to_string(&summary).unwrap_or_default())).into_response()
 }

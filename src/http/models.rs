@@ -109,7 +109,7 @@ pub(super) async fn download(call: Call) -> Result<Response> {
         // The name and the id were both found, so neither holds anything that needs escaping.
         (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{}-{id}.learnd\"", call.model())),
     ];
-    Ok((headers, Body::from_stream(read_in_background(file).inspect(move |_| _ = &permit))).into_response())
+    Ok((headers, Body::from_stream(read_in_background(|| Ok(file)).inspect(move |_| _ = &permit))).into_response())
 }
 
 pub(super) async fn restore(call: Call) -> Result<Response> {

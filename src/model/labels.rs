@@ -24,7 +24,7 @@ pub(super) fn invalid(json: &str, cause: &str) -> Fault {
 pub(super) fn required(label: Option<&str>) -> Result<&str, Fault> {
     label.ok_or_else(|| {
         let detail = "the example has no label; add a \"label\" field, or name the field that \
-                      holds it with ?label=FIELD or --label";
+                      holds it with ?label=FIELD or --label (in VW text, put a space between the label and the bar)";
         Fault::new(FaultCode::MissingLabel, detail)
     })
 }
@@ -100,6 +100,8 @@ impl<'a> ClassKey<'a> {
             Some(_) if is_plain => text,
             Some(number) if number.is_integer() => Number::integer_digits(&text, number.value).into(),
             Some(number) => number.value.to_string().into(),
+            None if text.eq_ignore_ascii_case("true") => "true".into(),
+            None if text.eq_ignore_ascii_case("false") => "false".into(),
             None if text.is_ascii() => text,
             None => text.nfc().collect::<String>().into(),
         };

@@ -78,8 +78,14 @@ impl Spec {
 
     /// Reads a spec and completes it. An error names the key.
     pub fn from_json(json: Value) -> Result<Self, String> {
-        if !json.is_object() {
-            return Err("a spec must be a JSON object, such as {\"task\": \"binary\"}".into());
+        if json.get("task").is_none() {
+            return Err("a spec needs a task, as in {\"task\": \"binary\"}; the others are multiclass, regression and multilabel".into());
+        }
+        let examples = [("learner", r#"{"algorithm": "arow"}"#), ("features", r#"{"ngrams": 1}"#), ("pending", r#"{"ttl_seconds": 60}"#)];
+        if let Some((key, example)) = examples.iter().find(|(key, _)| !(json[key].is_object() || json[key].is_null())) {
+            return Err(format!("{key} must be an object, such as {example}"));
+        } else if json.get("bits").is_some_and(|bits| bits.as_u64().is_none_or(|bits| bits > u8::MAX.into())) {
+            return Err(format!("bits must be a whole number from 10 to 30, not {}", excerpt(&json["bits"].to_string())));
         }
         let spec: Self = serde_path_to_error::deserialize(json).map_err(|error| match error.path().to_string() {
             path if path == "." => error.inner().to_string(),

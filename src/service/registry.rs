@@ -65,6 +65,7 @@ impl Service {
             let names = blocking(move || listed.names()).await;
             if names.is_empty() {
                 // A crash came between making the family and its first entry.
+                tracing::warn!(family = family.id, "removing a model whose log holds no whole entry");
                 _ = self.destroy(&family).await;
             }
             for name in names {

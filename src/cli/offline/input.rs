@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::ValueEnum;
@@ -30,7 +31,7 @@ pub struct InputArgs {
     label: Option<String>,
     /// The field or column that holds each example's weight
     #[arg(long, value_name = "FIELD")]
-    weight: Option<String>,
+    pub weight: Option<String>,
     /// The field or column that holds each example's id
     #[arg(long, value_name = "FIELD")]
     id: Option<String>,
@@ -113,8 +114,13 @@ impl Reading {
         for path in paths {
             let mut decoder = Decoder { limits: self.limits.input(), is_multilabel: task == Task::Multilabel, ..self.args.decoder(path) };
             adjust(&mut decoder);
-            let max_rows = move || Pipeline::max_rows(outputs);
-            let mut chunks = std::pin::pin!(pipeline.decode(decoder, read_in_background(self.open(path)?), max_rows, work.clone()));
+            let (input, max_rows) = (self.open(path)?, move || Pipeline::max_rows(outputs));
+            let (work, progress, has_warned) = (work.clone(), self.progress.clone(), Once::new());
+            let work = move |decoded: Decoded| {
+                has_warned.call_once(|| decoded.warnings.iter().for_each(|warning| progress.note(&format!("warning: {warning}"))));
+                work(decoded)
+            };
+            let mut chunks = std::pin::pin!(pipeline.decode(decoder, read_in_background(|| Ok(input)), max_rows, work));
             while let Some(chunk) = chunks.next().await {
                 let (result, _share) = chunk.map_err(|error| anyhow!("{}: {error}", path.display()))?;
                 let mut rejected = each(result)?;

@@ -15,6 +15,8 @@ const MAX_MATRIX_CLASSES: usize = 30;
 #[derive(Default)]
 pub struct Scorecard {
     pub examples: u64,
+    /// How many labels are classes that the model does not know.
+    pub unknown_labels: u64,
     quality: Quality,
     /// The weight of each true and predicted class. All unknown classes share one position.
     confusion: BTreeMap<(usize, usize), f64>,
@@ -39,6 +41,7 @@ impl Scorecard {
             let outputs = answers.predictions.get(row as usize).1;
             let (scored, weight) = (Scored::new(outputs, lesson), f64::from(lesson.weight));
             self.examples += 1;
+            self.unknown_labels += u64::from(lesson.target == Target::Class(u32::MAX));
             self.quality.record(scored, lesson);
             let mut count = |class: usize, is_true: bool, is_predicted: bool| {
                 let counts = self.classes.entry(class).or_default();

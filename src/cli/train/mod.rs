@@ -91,13 +91,14 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
 
     // Without --shuffle, the first pass learns as it reads.
-    let (mut rng, mut order) = (Rng::with_seed(args.seed), OrderWatch::default());
-    let take = |Decoded { mut batch, mut rejected }| {
+    let (mut rng, mut order, mut has_weights) = (Rng::with_seed(args.seed), OrderWatch::default(), false);
+    let take = |Decoded { mut batch, mut rejected, .. }| {
         if let Some(share) = args.holdout {
             held_out.push(&split_off(&mut batch, || rng.f64() < share))?;
         }
         rejected.extend(candidates.admit(&mut batch, !args.shuffle));
         order.watch(&batch, task);
+        has_weights |= batch.rows().any(|row| row.weight() != 1.0);
         if args.shuffle || passes > 1 {
             training.push(&batch)?;
         }
@@ -108,6 +109,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     ensure!(held_out.rows > 0 || (args.test.is_none() && args.holdout.is_none()), "there is no example to score the passes on");
     if order.is_sorted() && !args.shuffle {
         reading.progress.note("warning: the input is sorted by its label, so the model will favour the last ones; add --shuffle");
+    }
+    if let Some(field) = args.input.weight.as_ref().filter(|_| !has_weights) {
+        reading.progress.note(&format!("warning: every example has the weight 1; is \"{field}\" the right field?"));
     }
     for pass in 1..=passes {
         let mut learn = |batch: &Batch| candidates.learn(batch, if pass == 1 { Scoring::Fresh } else { Scoring::Skip });

@@ -44,7 +44,7 @@ fn read_spec(path: &Path) -> anyhow::Result<Value> {
         _ => std::fs::read_to_string(path)?,
     };
     let text = text.trim_start_matches('\u{feff}');
-    let is_toml = path.extension().is_some_and(|extension| extension == "toml");
+    let is_toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
     Ok(if is_toml { toml::from_str(text)? } else { serde_json::from_str(text)? })
 }
 

@@ -88,7 +88,6 @@ impl<'a> Parser<'a> {
     #[cold]
     fn fail(&mut self, mut fault: Fault) -> Fault {
         self.builder.abandon_row();
-        self.path.clear();
         self.numbers.clear();
         if let Some(field) = self.failed_field.take() {
             let name = excerpt(self.builder.batch().field_name(field));
@@ -99,6 +98,7 @@ impl<'a> Parser<'a> {
 
     fn example(&mut self) -> Scan<()> {
         self.header = RowHeader::default();
+        self.path.clear();
         if self.scanner.peek() != b'{' {
             self.skip_value(1)?;
             return Err(invalid(
@@ -109,6 +109,7 @@ impl<'a> Parser<'a> {
         let start = self.scanner.position;
         if !self.object(Within::FlatRecord, 1)? {
             self.builder.abandon_row();
+            self.path.clear();
             (self.header, self.scanner.position) = (RowHeader::default(), start);
             self.envelope()?;
         }

@@ -71,6 +71,7 @@ impl Readings {
         match (separator, day_first, month_first) {
             (_, None, None) => None,
             ('.', Some(day_first), _) => Some(explicit(day_first)),
+            ('.', None, _) if c.len() < 4 => None,
             (_, day_first, month_first) => Some(Self { day_first, month_first, is_explicit: false }),
         }
     }

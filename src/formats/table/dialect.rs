@@ -1,31 +1,15 @@
-//! Settles a table's delimiter, header, decimal mark and date order from its first rows.
+//! Settles how a table is written from its first rows, and rewrites its cells by that.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashSet};
 
-use unicode_normalization::UnicodeNormalization;
-
-use super::{cells, dates, numbers};
-use crate::formats::framing::Splitter;
+use super::header::{self, Role, SampleRow};
+use super::{dates, numbers};
 use crate::formats::tokens::{self, invalid};
-use crate::formats::{DateOrder, DecimalMark, Decoder, Format, mistakes, without_byte_order_mark};
-use crate::record::{BatchBuilder, Fault, FaultCode, excerpt};
+use crate::formats::{DateOrder, DecimalMark, Decoder, mistakes, without_byte_order_mark};
+use crate::record::{Fault, FaultCode, excerpt};
 
-const DELIMITERS: [u8; 4] = [b'\t', b';', b',', b'|'];
-/// The header is among this many first rows.
-const HEADER_ROWS: usize = 30;
 const DECIMAL_REMEDY: &str = "say which with --decimal point or comma, or ?decimal=";
 const DATE_REMEDY: &str = "say which with --date-order dmy or mdy, or ?date_order=";
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Role {
-    Feature,
-    Label,
-    Weight,
-    Id,
-    /// Such as the row numbers that pandas and R write.
-    Unnamed,
-}
 
 /// How one table is written.
 #[derive(Debug)]
@@ -36,54 +20,7 @@ pub struct Dialect {
     /// `None` if the first rows did not tell. A later cell must then speak for itself.
     decimal: Option<DecimalMark>,
     date_order: Option<DateOrder>,
-}
-
-/// A row of the sample.
-pub struct SampleRow<'a> {
-    /// Where the next row starts.
-    pub end: usize,
-    pub next_line: u64,
-    bytes: &'a [u8],
-    cells: Vec<Cow<'a, str>>,
-}
-
-fn rows(sample: &[u8], delimiter: u8, is_end: bool) -> impl Iterator<Item = SampleRow<'_>> {
-    let (mut splitter, mut end, mut next_line) = (Splitter::table(delimiter), 0, 1);
-    let all = std::iter::from_fn(move || {
-        let found = splitter.next(&sample[end..], is_end, usize::MAX)?;
-        let (bytes, mut cells) = (without_byte_order_mark(&sample[end..][found.record]), Vec::new());
-        (end, next_line) = (end + found.consumed, next_line + found.lines);
-        // A row that is not UTF-8 is refused later. Here only its shape counts.
-        match std::str::from_utf8(bytes) {
-            Ok(text) => _ = cells::split(text, delimiter, &mut cells),
-            Err(_) => cells.extend(bytes.split(|&byte| byte == delimiter).map(String::from_utf8_lossy)),
-        }
-        Some(SampleRow { end, next_line, bytes, cells })
-    });
-    all.filter(|row| row.cells.iter().any(|cell| !cell.is_empty()))
-}
-
-fn fold(name: &str) -> String {
-    name.nfc().collect::<String>().to_lowercase()
-}
-
-/// The header under one delimiter, and how well that fits: has it the label, and how wide is it?
-fn find_header(sample: &[u8], delimiter: u8, is_end: bool, label: &str) -> Option<(usize, (bool, bool, usize))> {
-    let rows: Vec<_> = rows(sample, delimiter, is_end).take(HEADER_ROWS).collect();
-    let mut widths = BTreeMap::<usize, usize>::new();
-    rows.iter().for_each(|row| *widths.entry(row.cells.len()).or_default() += 1);
-    let (width, _) = widths.into_iter().max_by_key(|&(_, count)| count)?;
-    let filled = |row: &SampleRow<'_>| row.cells.iter().filter(|cell| !cell.is_empty()).count();
-    let has_label = |row: &SampleRow<'_>| row.cells.iter().any(|cell| fold(cell) == label);
-    // A title is narrower than the table, or padded with empty cells.
-    let is_wide = |row: &SampleRow<'_>| row.cells.len() + 1 >= width && filled(row) > width / 2;
-    let position = (rows.iter().position(|row| has_label(row) && filled(row) >= width.min(2)))
-        .or_else(|| rows.iter().position(is_wide))
-        .unwrap_or(0);
-    let header = &rows[position];
-    let is_split = header.cells.len() > 1;
-    let agreeing = rows[position..].iter().filter(|row| row.cells.len() == header.cells.len()).count();
-    Some((position, (has_label(header), is_split && (position == 0 || agreeing > 1), agreeing * header.cells.len())))
+    pub warnings: Vec<String>,
 }
 
 impl Dialect {
@@ -98,29 +35,16 @@ impl Dialect {
     }
 
     fn from_sample<'a>(decoder: &Decoder, sample: &'a [u8], is_end: bool) -> Result<(Self, SampleRow<'a>), Fault> {
-        let given = decoder.table.delimiter.or((decoder.format == Format::Tsv).then_some(b'\t'));
-        let label = fold(decoder.roles.label_name());
-        let mut fits: Vec<_> = (given.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref).iter())
-            .filter_map(|&delimiter| Some((delimiter, find_header(sample, delimiter, is_end, &label)?)))
-            .collect();
-        fits.sort_by_key(|&(_, (_, fit))| std::cmp::Reverse(fit));
-        let (delimiter, position) = match fits[..] {
-            [] => return Err(invalid("the table has no header row within limits.line_bytes".into())),
-            [(a, (_, fit)), (b, (_, other)), ..] if fit == other && fit.1 => {
-                let (a, b) = (char::from(a), char::from(b));
-                return Err(invalid(format!("{a:?} and {b:?} split the rows equally well; say which with --delimiter or ?delimiter=")));
-            }
-            // With one column, a comma is what a cell would have been quoted for.
-            [(_, (position, (_, false, _))), _, ..] => (b',', position),
-            [(delimiter, (position, _)), ..] => (delimiter, position),
-        };
-        let mut rows = rows(sample, delimiter, is_end).skip(position);
+        let (delimiter, position) = header::find(decoder, sample, is_end)?;
+        let mut rows = header::rows(sample, delimiter, is_end).skip(position);
         let header = rows.next().ok_or_else(|| invalid("the table has no header row".into()))?;
         tokens::utf8(header.bytes)?;
         let (decimal, date_order) = (decoder.table.decimal, decoder.table.date_order);
-        let columns = columns(decoder, &header.cells)?;
-        let mut dialect = Self { delimiter, header: header.bytes.to_vec(), columns, decimal, date_order };
-        dialect.weigh_evidence(decoder, &rows.collect::<Vec<_>>())?;
+        let rows: Vec<_> = rows.collect();
+        let columns = header::columns(decoder, &header.cells, &rows)?;
+        let mut dialect = Self { delimiter, header: header.bytes.to_vec(), columns, decimal, date_order, warnings: Vec::new() };
+        dialect.weigh_evidence(decoder, &rows)?;
+        dialect.warnings = dialect.decorated_numbers(&rows);
         Ok((dialect, header))
     }
 
@@ -155,11 +79,26 @@ impl Dialect {
         Ok(())
     }
 
+    /// Names the columns with cells such as `$12`, `50%` or `(3.5)`. Only the user knows their unit.
+    fn decorated_numbers(&self, rows: &[SampleRow<'_>]) -> Vec<String> {
+        let is_decorated = |cell: &&Cow<'_, str>| {
+            let bare = cell.trim_matches(|c: char| "$€£¥₹%()-\u{a0} ".contains(c));
+            bare.len() < cell.trim_start_matches('-').len() && numbers::Readings::of(bare).is_some()
+        };
+        let features = self.columns.iter().enumerate().filter(|(_, column)| column.1 == Role::Feature);
+        let warnings = features.filter_map(|(position, (name, _))| {
+            let cell = excerpt(rows.iter().filter_map(|row| row.cells.get(position)).find(is_decorated)?);
+            Some(format!("the column \"{}\" has cells such as \"{cell}\", which are read as categories; save quantities as plain numbers", excerpt(name)))
+        });
+        warnings.take(10).collect()
+    }
+
     /// A cell as JSON would spell it, or empty if it is missing.
     #[inline(always)]
     pub(super) fn standard<'a>(&self, cell: &'a str) -> Result<Cow<'a, str>, Fault> {
         Ok(Cow::Borrowed(match cell {
             "NA" | "N/A" | "n/a" | "#N/A" | "<NA>" | "NaN" | "nan" | "NaT" | "null" | "NULL" | "\\N" => "",
+            "#DIV/0!" | "#VALUE!" | "#NUM!" | "#REF!" => "",
             "TRUE" | "True" => "true",
             "FALSE" | "False" => "false",
             _ if may_be_local(cell) => return self.local(cell),
@@ -205,39 +144,3 @@ fn may_be_local(cell: &str) -> bool {
     cell.len() <= 40 && cell.bytes().skip(usize::from(cell.starts_with('-'))).any(is_mark) && cell.bytes().any(|byte| byte.is_ascii_digit())
 }
 
-/// Gives each column its role. A role's name may differ from the header in case.
-fn columns(decoder: &Decoder, names: &[Cow<'_, str>]) -> Result<Vec<(String, Role)>, Fault> {
-    let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-    let role_of = |name: &str| if name.is_empty() { Role::Unnamed } else { Role::Feature };
-    let mut columns: Vec<(String, Role)> = names[..named].iter().map(|name| (name.nfc().collect(), role_of(name))).collect();
-    let roles = &decoder.roles;
-    let wanted = [
-        (Role::Label, "label", Some(roles.label_name()), decoder.needs_label),
-        (Role::Weight, "weight", roles.weight.as_deref(), decoder.needs_label),
-        (Role::Id, "id", roles.id.as_deref(), true),
-    ];
-    for (role, option, name, is_required) in wanted {
-        let Some(name) = name else { continue };
-        let exact = columns.iter().position(|column| column.0 == name);
-        match exact.or_else(|| columns.iter().position(|column| fold(&column.0) == fold(name))) {
-            Some(position) => columns[position].1 = role,
-            None if is_required => {
-                let all: Vec<_> = columns.iter().take(200).map(|column| excerpt(&column.0)).collect();
-                return Err(invalid(format!(
-                    "the table has no {option} column \"{}\"; name it with --{option} or ?{option}=. The columns are: {}",
-                    excerpt(name),
-                    all.join(", ")
-                )));
-            }
-            None => {}
-        }
-    }
-    let (mut seen, mut builder) = (HashSet::new(), BatchBuilder::default());
-    for (name, _) in columns.iter().filter(|column| column.1 != Role::Unnamed) {
-        tokens::field(&mut builder, name)?;
-        if !seen.insert(name) {
-            return Err(invalid(format!("the header has two columns called \"{}\"; rename one", excerpt(name))));
-        }
-    }
-    Ok(columns)
-}

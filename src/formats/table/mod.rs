@@ -6,12 +6,13 @@
 mod cells;
 mod dates;
 mod dialect;
+mod header;
 mod numbers;
 
 use std::borrow::Cow;
 
 pub(super) use dialect::Dialect;
-use dialect::Role;
+use header::Role;
 
 use super::tokens::{self, invalid};
 use super::{Decoder, Parse};
@@ -39,7 +40,7 @@ impl<'a> Parser<'a> {
         cells::split(tokens::utf8(record)?, *delimiter, &mut self.cells)?;
         let filled = self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
         // Files that were joined with `cat` repeat their header.
-        if filled == 0 || record == &header[..] {
+        if filled == 0 || (record == &header[..] && columns.len() > 1) {
             return Ok(());
         } else if filled > columns.len() || self.cells.len() < columns.len() {
             return Err(invalid(format!(

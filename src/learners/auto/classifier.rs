@@ -22,7 +22,7 @@ use crate::weights::Cells;
 
 const MAX_FORGETTING: f64 = 0.3;
 /// A wrong class that is less likely than this is left alone, which makes many classes cheap.
-const NOTICEABLE: f64 = 0.003;
+const NOTICEABLE: f64 = 0.02;
 /// The alarm rings when the model has lost this many nats to plain guessing.
 const ALARM_NATS: f64 = 30.0;
 const ALARM_OVER: f64 = 0.01;
@@ -133,7 +133,7 @@ impl Classifier {
             state.forgetting.raise_to(0.01);
         }
         let (sums, errors) = (&scratch.sums, &scratch.errors);
-        (weight, state.alarm, state.forgetting.learn(example, sums, errors, information, crate::tune!("QMAX", MAX_FORGETTING)))
+        (weight, state.alarm, state.forgetting.learn(example, sums, errors, information, MAX_FORGETTING))
     }
 
     #[inline(always)]
@@ -143,7 +143,7 @@ impl Classifier {
         plain.extend(sums.totals.iter().zip(&*kappas).map(|(totals, kappa)| kappa * totals.mean));
         self.link(plain);
         steps.clear();
-        let least = if plain.len() > 2 { crate::tune!("NOTICE", NOTICEABLE) } else { 0.0 };
+        let least = if plain.len() > 2 { NOTICEABLE } else { 0.0 };
         for (class, (&p, &totals)) in plain.iter().zip(&sums.totals).enumerate() {
             let is_true = lesson.target.has(class);
             if !is_true && p * weight < least {

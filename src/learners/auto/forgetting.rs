@@ -74,7 +74,7 @@ impl Rate {
         self.count = (self.count + 1.0).min(100.0);
         self.mean_square_trace += (square - self.mean_square_trace) / self.count;
         let evidence = clip(agreement / self.mean_square_trace.sqrt(), 3.0);
-        let step = crate::tune!("AGILITY", AGILITY) * (evidence - (crate::tune!("PULL", PULL_DOWN) * information).min(3.0));
+        let step = AGILITY * (evidence - (PULL_DOWN * information).min(3.0));
         // exp(step), closely enough for so small a step.
         self.q = (self.q * (1.0 + step + 0.5 * step * step)).clamp(MIN_RATE, max_rate);
     }

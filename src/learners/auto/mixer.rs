@@ -52,13 +52,17 @@ impl Mixer {
     /// A Newton step from the log likelihood's slope and curvature along each term.
     #[inline(always)]
     pub fn learn(&mut self, slopes: Terms, curvatures: Terms, information: f64) {
-        let decay = (crate::tune!("MDECAY", 0.001f64) * information).min(0.5);
+        let decay = (0.001 * information).min(0.5);
         for term in 0..TERMS {
             let curvature = &mut self.curvatures[term];
             *curvature += decay * (PRIOR[term] - *curvature) + curvatures[term].clamp(0.0, 1e9);
             self.gains[term] = clip(self.gains[term] + slopes[term] / *curvature, MAX_GAIN);
         }
+        // In a young model the trace is close to the mean. It may not cancel the mean,
+        // or a few unlucky examples would turn the model upside down.
         self.gains[MEAN] = self.gains[MEAN].max(MIN_MEAN_GAIN);
+        let maturity = 1.0 - PRIOR[TRACE] / self.curvatures[TRACE];
+        self.gains[TRACE] = self.gains[TRACE].max(-0.75 * maturity * maturity * self.gains[MEAN]);
     }
 
     /// What a cell of `group` adds to the mix per unit of its value, before any scale.

@@ -13,14 +13,14 @@ use serde::{Deserialize, Serialize};
 use super::cells::{self, Cell, Step, Sums};
 use super::forgetting::Forgetting;
 use super::importance::Importance;
-use super::jumps::{Jumps, Verdict};
+use super::jumps::{Jumps, Refit, Verdict};
 use super::mixer::{self, CONSTANT, MEAN, Mixer, TRACE, Terms};
 use crate::features::{Example, Group};
 use crate::learners::math::clip;
 use crate::learners::rule::{Lesson, Output, Rule, Store};
 use crate::weights::Cells;
 
-const MAX_FORGETTING: f64 = 0.003;
+const MAX_FORGETTING: f64 = 0.001;
 /// Larger labels count as this.
 const MAX_LABEL: f64 = 1e100;
 const ALARM_OVER: f64 = 0.01;
@@ -64,6 +64,11 @@ struct Plan {
 }
 
 impl State {
+    #[inline(always)]
+    fn predict(&self, terms: &Terms) -> f64 {
+        clip(self.offset + self.scale * self.mixer.mix(terms), MAX_LABEL)
+    }
+
     /// Settles the offset and the scale. Returns whether the cells can learn yet.
     fn warm_up(&mut self, label: f64) -> bool {
         if self.first_labels.len() < 3 {
@@ -104,18 +109,18 @@ impl State {
         (error, 1.0)
     }
 
-    fn plan(&mut self, example: Example<'_>, lesson: &Lesson, scratch: &Scratch, served: f64) -> Option<Plan> {
+    fn plan(&mut self, example: Example<'_>, lesson: &Lesson, scratch: &Scratch) -> Option<Plan> {
         let label = clip(lesson.target.signed(0), MAX_LABEL);
         let weight = self.importance.relative(lesson.weight);
         if self.scale == 0.0 && !self.warm_up(label) {
             return None;
         }
         if example.trust() == 1.0 {
-            match self.jumps.observe(served, label) {
+            match self.jumps.observe(self.predict(&scratch.terms), label) {
                 Verdict::Learn => {}
                 Verdict::Wait => return None,
-                Verdict::Refit { shift, factor, error, is_new_rule } => {
-                    self.refit(shift, factor, error, is_new_rule);
+                Verdict::Refit(refit) => {
+                    self.refit(refit);
                     return None;
                 }
             }
@@ -138,23 +143,25 @@ impl State {
         (free[MEAN], free[CONSTANT]) = (0.0, 0.0);
         self.mixer.learn(free.map(|f| precision * served_error * f), free.map(|f| precision * f * f), weight);
         let errors = [weight * untraced_error / self.error_variance.sqrt()];
-        let forgetting = self.forgetting.learn(example, &scratch.sums, &errors, weight, crate::tune!("RQMAX", MAX_FORGETTING));
+        let forgetting = self.forgetting.learn(example, &scratch.sums, &errors, weight, MAX_FORGETTING);
         self.alarm = if self.alarm > ALARM_OVER { 0.95 * self.alarm } else { 0.0 };
         Some(Plan { error, weight, count: self.count, alarm: self.alarm, forgetting })
     }
 
-    /// Makes every prediction `shift + factor` times what it was, without touching a cell.
-    fn refit(&mut self, shift: f64, factor: f64, error: f64, is_new_rule: bool) {
-        self.offset = clip(shift + factor * self.offset, MAX_LABEL);
-        let scale = factor * self.scale;
-        // The cells must be able to hold errors of the new size.
-        let size = scale.abs().max(1e-12 * error).clamp(1e-100, MAX_LABEL);
-        self.scale = size.copysign(scale);
+    /// Makes every prediction `line` of what it was, without touching a cell.
+    fn refit(&mut self, Refit { line, centre, error, is_new_rule }: Refit) {
+        // The cells must be able to hold errors of the new size, but what they hold already must not
+        // be blown up to make room.
+        let least = (1e-9 * error).min(self.scale.abs()).max(1e-14 * error);
+        let size = (line.factor * self.scale).abs().max(least).clamp(1e-100, MAX_LABEL);
+        let scale = size.copysign(line.factor * self.scale);
+        self.offset = clip(line.of(centre) + (self.offset - centre) / self.scale * scale, MAX_LABEL);
+        self.scale = scale;
         self.envelope = (3.0 * error / size).clamp(1e-12, 1e15);
         self.steady_count = 0.0;
         self.forgetting.forget_sizes();
         if is_new_rule {
-            (self.alarm, self.count, self.mixer) = (1.0, 0.0, Mixer::default());
+            self.alarm = 1.0;
         }
     }
 }
@@ -176,7 +183,7 @@ impl Rule for Regressor {
     ) {
         scratch.sums.compute(cells, example, 1);
         scratch.terms = mixer::terms(&scratch.sums, 0, 1.0, 0.0);
-        let prediction = clip(state.offset + state.scale * state.mixer.mix(&scratch.terms), MAX_LABEL);
+        let prediction = clip(state.jumps.correction.of(state.predict(&scratch.terms)), MAX_LABEL);
         for answer in [&mut output.scores, &mut output.predictions] {
             answer.clear();
             answer.push(prediction);
@@ -190,9 +197,9 @@ impl Rule for Regressor {
         example: Example<'_>,
         lesson: &Lesson,
         scratch: &mut Scratch,
-        output: &Output,
+        _: &Output,
     ) -> bool {
-        let Some(plan) = store.state(|state| state.plan(example, lesson, scratch, output.scores[0])) else {
+        let Some(plan) = store.state(|state| state.plan(example, lesson, scratch)) else {
             return false;
         };
         if plan.alarm > 0.0 {
@@ -204,7 +211,7 @@ impl Rule for Regressor {
         let step = Step::new(0, h * plan.error, h, totals);
         // Bins cannot extrapolate, so the other cells slowly take over what they can explain.
         let other_variance = (totals.variance - f64::from(bins.variance)).max(0.0);
-        let handover = f64::from(bins.mean) * h.min(crate::tune!("HAND", 15.0f64) / (plan.count * other_variance));
+        let handover = f64::from(bins.mean) * h.min(15.0 / (plan.count * other_variance));
         let outside_bins = Step { mean: step.mean + handover as f32, ..step };
         for group in Group::ALL {
             let step = if group == Group::Bins { step } else { outside_bins };
@@ -214,7 +221,7 @@ impl Rule for Regressor {
     }
 
     fn weight(&self, state: &State, _: Option<&Scratch>, group: Group, _: usize, cell: &Cell) -> f64 {
-        state.scale * state.mixer.weight(group, cell)
+        state.jumps.correction.factor * state.scale * state.mixer.weight(group, cell)
     }
 
     fn is_sound(cell: &Cell) -> bool {

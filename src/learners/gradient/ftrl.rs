@@ -45,9 +45,8 @@ impl Scalar for Ftrl {
 
     #[inline(always)]
     fn learn(&self, range: &mut LabelRange, mut cells: Column<'_, '_, Cell>, case: Case<'_>) {
-        let served = range.clamp(case.objective, case.sum);
         range.widen(case.label);
-        let gradient = case.importance * case.objective.gradient(range.clamp(case.objective, served), case.label);
+        let gradient = case.importance * case.objective.gradient(range.clamp(case.objective, case.sum), case.label);
         let inverse_alpha = 1.0 / self.alpha;
         cells.for_each(|x, cell| {
             let (gamma, old_root) = (gradient * f64::from(x), f64::from(cell.root_n));

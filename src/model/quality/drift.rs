@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 const WATCHES: [(f64, f64); 4] = [(1.0, 20.0), (0.5, 32.0), (0.25, 54.0), (0.12, 125.0)];
 /// One example counts as at most this many deviations.
 const MAX_DEVIATIONS: f64 = 3.0;
+/// A regression mends a jump in a few examples, so that many errors this wild are an event too.
+const WILD_RUN: u8 = 4;
+const WILD_DEVIATIONS: f64 = 8.0;
 /// The usual level is measured over at least the first of these, and about the last.
 const WARM_UP: f64 = 300.0;
 const MEMORY: f64 = 5000.0;
@@ -40,22 +43,25 @@ pub(super) struct Detector {
     mean: f64,
     variance: f64,
     watches: [Watch; WATCHES.len()],
+    wild_run: u8,
     events: Vec<DriftEvent>,
     event_count: u64,
 }
 
 impl Detector {
     #[inline]
-    pub fn observe(&mut self, examples: u64, loss: f64) -> Option<DriftEvent> {
+    pub fn observe(&mut self, examples: u64, loss: f64, is_regression: bool) -> Option<DriftEvent> {
         let (deviation, mut distance) = (self.variance.sqrt(), loss - self.mean);
         if self.count >= WARM_UP {
-            let z = (distance / deviation.max(0.05 * self.mean).max(1e-300)).clamp(-MAX_DEVIATIONS, MAX_DEVIATIONS);
+            let z = distance / deviation.max(0.05 * self.mean).max(1e-300);
+            self.wild_run = if is_regression && z > WILD_DEVIATIONS { self.wild_run.saturating_add(1) } else { 0 };
+            let z = z.clamp(-MAX_DEVIATIONS, MAX_DEVIATIONS);
             for (watch, (slack, threshold)) in self.watches.iter_mut().zip(WATCHES) {
                 let excess = watch.excess + z - slack;
                 // Multiplying by 0 resets the sums without a branch that could not be predicted.
                 let kept = f64::from(excess > 0.0);
                 *watch = Watch { excess: kept * excess, count: kept * (watch.count + 1.0), loss: kept * (watch.loss + loss) };
-                if excess > threshold {
+                if excess > threshold || self.wild_run >= WILD_RUN {
                     let loss_after = watch.loss / watch.count;
                     return Some(self.raise(DriftEvent { examples, loss_before: self.mean, loss_after }));
                 }

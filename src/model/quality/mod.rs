@@ -68,7 +68,7 @@ impl Quality {
             self.baseline.refresh(lesson);
         }
         let is_regression = matches!(lesson.target, Target::Value(_));
-        self.detector.observe(self.examples, if is_regression { scored.second() } else { scored.loss() })
+        self.detector.observe(self.examples, if is_regression { scored.second() } else { scored.loss() }, is_regression)
     }
 
     #[inline]

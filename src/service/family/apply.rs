@@ -57,6 +57,8 @@ pub struct RowsOutcome {
     pub batch: Batch,
     /// How many rows, from the first, had already been taken under their key.
     pub skipped: usize,
+    /// How many rows that are skipped, here or in earlier entries, were in fact refused.
+    pub refused_before: u64,
     /// How many rows have been taken under that key in all.
     pub key_count: u64,
     /// The positions of the rows that were taken now.
@@ -146,7 +148,7 @@ impl State {
                 return Ok(());
             }
         };
-        let mut outcome = RowsOutcome { skipped: claim.skipped, key_count: claim.count(), ..RowsOutcome::default() };
+        let mut outcome = RowsOutcome { skipped: claim.skipped, refused_before: claim.refused_before, key_count: claim.count(), ..RowsOutcome::default() };
         let mut lessons = None;
         match &rows.purpose {
             Purpose::Learn => {
@@ -158,7 +160,7 @@ impl State {
             Purpose::Label => self.label(context, &member, &rows, &mut outcome),
         }
         if !rows.is_atomic || outcome.rejected.is_empty() {
-            self.keys.commit(claim, self.sequence);
+            self.keys.commit(claim, outcome.rejected.len(), self.sequence);
         }
         (outcome.batch, outcome.examples) = (rows.batch, member.model.examples());
         match lessons {

@@ -23,7 +23,7 @@ impl Family {
             Ok(member) if member.spec() == *spec => Ok(Put::Unchanged),
             Ok(member) if member.is_blank() => Ok(Put::Changed),
             Ok(_) => Err(Code::ModelExists.because(format!(
-                "the model \"{name}\" has another spec and has learned from examples; use another \
+                "the model \"{name}\" has another spec and has learned or remembered examples; use another \
                  name, or DELETE /models/{name} first. PATCH changes pending and shadow_of"
             ))),
         }
@@ -98,6 +98,7 @@ impl Family {
     fn serve(&self, name: &str, serving: Serving) -> Result<Put> {
         let mut member = Member::clone(&*self.member(name)?);
         self.check_fit(name, &member.model, &serving)?;
+        member.pending.lock().counts.is_full &= member.serving.pending == serving.pending;
         if member.serving.shadow_of != serving.shadow_of {
             member.comparison = Arc::default();
         }

@@ -22,6 +22,8 @@ pub(super) struct Key {
     key: [u64; 2],
     count: u64,
     chain: u64,
+    /// How many of those rows were refused.
+    refused: u64,
     /// The last entry that used it, and when.
     sequence: u64,
     unix_seconds: u64,
@@ -38,6 +40,8 @@ pub(super) struct Keys {
 pub(super) struct Claim {
     /// How many of the rows were taken before.
     pub skipped: usize,
+    /// If these are the last rows that were sent before: how many of all those were refused.
+    pub refused_before: u64,
     /// The key once the rest is taken too.
     key: Option<Key>,
 }
@@ -64,19 +68,19 @@ impl Keys {
         match overlap {
             _ if rows.is_atomic && ![0, end].contains(&known.count) => {}
             // The chain is checked by the rows that reach its end.
-            Some(overlap) if overlap > digests.len() => return Ok(Claim { skipped: digests.len(), key: Some(key) }),
+            Some(overlap) if overlap > digests.len() => return Ok(Claim { skipped: digests.len(), refused_before: 0, key: Some(key) }),
             Some(skipped) if chain(claim.chain, &digests[..skipped]) == known.chain => {
                 (key.count, key.chain) = (end, chain(known.chain, &digests[skipped..]));
-                return Ok(Claim { skipped, key: Some(key) });
+                return Ok(Claim { skipped, refused_before: if skipped > 0 { key.refused } else { 0 }, key: Some(key) });
             }
             _ => {}
         }
         Err(other_content())
     }
 
-    pub fn commit(&mut self, claim: Claim, sequence: u64) {
+    pub fn commit(&mut self, claim: Claim, refused: usize, sequence: u64) {
         let Some(key) = claim.key else { return };
-        self.insert(Key { sequence, ..key });
+        self.insert(Key { sequence, refused: key.refused + refused as u64, ..key });
         while let Some(oldest) = self.by_last_use.first_entry()
             && (self.last_use.len() > MAX_KEYS || oldest.get().unix_seconds + MAX_AGE_SECONDS < key.unix_seconds)
         {

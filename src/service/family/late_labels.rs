@@ -28,7 +28,8 @@ impl Member {
 }
 
 fn id_of(row: Row<'_>) -> Result<(Id, String), Fault> {
-    let detail = "the example has no id; add \"id\" beside \"features\", or name the field with ?id=FIELD";
+    let detail = "no id was given; send \"id\" beside \"features\" or \"label\". In a flat record to remember, \
+                  every field is a feature unless ?id=FIELD names it";
     let json = row.id().ok_or_else(|| Fault::new(FaultCode::MissingId, detail))?;
     Ok((Id::of(json), excerpt(json)))
 }
@@ -36,9 +37,14 @@ fn id_of(row: Row<'_>) -> Result<(Id, String), Fault> {
 impl State {
     pub(super) fn remember(&self, member: &Member, rows: &Rows, model_id: u64, served: &Predictions, outcome: &mut RowsOutcome) {
         let (max_bytes, mut pending) = (member.pending_settings().max_bytes, member.pending.lock());
-        for (index, row) in rows.batch.rows().enumerate().skip(outcome.skipped) {
+        let mut resent = HashSet::new();
+        for (index, row) in rows.batch.rows().enumerate() {
             let kept = id_of(row).and_then(|(id, shown)| {
-                if pending.get(id).is_some() {
+                if index < outcome.skipped && pending.get(id).is_some() && resent.insert(id) {
+                    return Ok(());
+                } else if index < outcome.skipped && pending.get(id).is_none() {
+                    return Err(Fault::new(FaultCode::UnknownId, format!("the id {shown} was sent before under this key, and has expired or was not kept")));
+                } else if pending.get(id).is_some() {
                     return Err(Fault::new(FaultCode::DuplicateId, format!("the id {shown} is already remembered, and the first one wins")));
                 }
                 let waiting = Waiting::new(id, self.clock, row, model_id, served.get(index).1);

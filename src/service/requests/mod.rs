@@ -85,7 +85,7 @@ impl Service {
                      fewer examples, use a stream, or raise limits.answer_probabilities"
                 )));
             }
-            service.prepare(&prepared_job, Decoded { batch: document.batch, rejected: Vec::new() }, Some(document.is_array))
+            service.prepare(&prepared_job, Decoded { batch: document.batch, ..Decoded::default() }, Some(document.is_array))
         };
         let prepared = if is_inline { prepare()? } else { self.pipeline.compute(prepare).await? };
         let report = match prepared {

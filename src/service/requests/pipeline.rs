@@ -128,10 +128,14 @@ pub fn unreadable(error: io::Error) -> Error {
     })
 }
 
-/// Reads a blocking source on a thread of its own, a little ahead of its consumer.
-pub fn read_in_background(mut source: impl Read + Send + 'static) -> impl Stream<Item = io::Result<Bytes>> + Send {
+/// Opens and reads a blocking source on a thread of its own, a little ahead of its consumer.
+pub fn read_in_background<R: Read>(open: impl FnOnce() -> io::Result<R> + Send + 'static) -> impl Stream<Item = io::Result<Bytes>> + Send {
     let (sender, mut receiver) = mpsc::channel(2);
     std::thread::spawn(move || {
+        let mut source = match open() {
+            Ok(source) => source,
+            Err(error) => return sender.blocking_send(Err(error)).unwrap_or(()),
+        };
         let mut buffer = vec![0; Framer::CHUNK_BYTES];
         loop {
             let read = match source.read(&mut buffer) {

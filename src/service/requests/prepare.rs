@@ -55,7 +55,7 @@ impl Service {
     /// `is_array` is `None` for a chunk of a stream.
     pub(super) fn prepare(&self, job: &Job, decoded: Decoded, is_array: Option<bool>) -> Result<Prepared> {
         let (family, member) = self.registry.find(&job.model)?;
-        let (Decoded { mut batch, mut rejected }, layout) = (decoded, Layout::of(is_array));
+        let (Decoded { mut batch, mut rejected, .. }, layout) = (decoded, Layout::of(is_array));
         if job.action == Action::Label {
             rejected.extend(rows_with_features(&mut batch));
         }

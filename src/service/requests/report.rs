@@ -15,6 +15,8 @@ pub struct Report {
     pub learned: u64,
     /// How many had been taken before, under the same key.
     pub skipped: u64,
+    /// How many that this or earlier reports count as skipped were refused the first time.
+    pub refused_before: u64,
     /// The lines that were refused, in order.
     pub rejected: Vec<Rejection>,
     /// The answers as they are sent, if the job asks for any.
@@ -61,7 +63,7 @@ impl Service {
             });
         }
         let is_behind_key = Some(outcome.key_count > key_count);
-        Ok(Report { learned: accepted.len() as u64, skipped: *skipped as u64, rejected, answers, is_behind_key })
+        Ok(Report { learned: accepted.len() as u64, skipped: *skipped as u64, refused_before: outcome.refused_before, rejected, answers, is_behind_key })
     }
 }
 

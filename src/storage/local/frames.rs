@@ -33,6 +33,11 @@ pub fn has_header(segment: &[u8]) -> io::Result<bool> {
     }
 }
 
+/// Whether a segment starts as one does whose first write was torn: cut short, or with zeros.
+pub fn is_unwritten(segment: &[u8]) -> bool {
+    segment.iter().zip(header()).all(|(&found, expected)| found == expected || found == 0)
+}
+
 fn head(kind: [u8; 4], sequence: u64, bytes: &[u8]) -> [u8; FRAME_HEAD_BYTES] {
     let mut crc = crc32fast::Hasher::new();
     [&kind[..], &sequence.to_le_bytes(), bytes].into_iter().for_each(|part| crc.update(part));

@@ -60,6 +60,7 @@ fn replay(segment: Bytes, first: u64, next: &mut u64, sink: &dyn Sink) -> io::Re
     loop {
         let frame = frames::read(&segment, position).filter(|frame| frame.sequence == expected - u64::from(frame.is_mark));
         let frame = match frame.or_else(|| frames::next_mark(&segment, position)) {
+            None if position == 0 && !frames::is_unwritten(&segment) => return Err(damage("it is damaged from its start".into())),
             None => return Ok((position as u64, expected)),
             // Damage is harmless where a snapshot covers it.
             Some(mark) if mark.is_mark && mark.sequence >= *next => {
