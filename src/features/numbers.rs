@@ -14,6 +14,9 @@ const DENSE_NORM_SQUARED: f64 = 8.0;
 /// A number this many deviations out lowers the trust in its example.
 const WILD_DEVIATIONS: f64 = 50.0;
 
+/// A clock counts extra, so that a trend ends up in its cell and not in the bias.
+const CLOCK_GAIN: f64 = 2.0;
+
 /// Mixed into a field's hash to key its cells. All lie above the 32 bits of a category's hash.
 mod salt {
     pub const UNCENTRED: u64 = 1 << 32;
@@ -89,7 +92,7 @@ impl<P: Provenance> Expansion<P> {
         self.observations.numbers.push((key, value));
         let (z, known, is_centred) = match statistics.moments(key) {
             Some(field) => match field.since_start(value).filter(|_| rules.extrapolates) {
-                Some(z) => (z, field.released, false),
+                Some(z) => (CLOCK_GAIN * z, field.released, false),
                 None => (field.standardise(value), field.released, field.is_centred()),
             },
             None => (sign(value), 0, statistics.examples == 0),

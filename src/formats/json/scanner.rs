@@ -1,7 +1,7 @@
 //! The tokens of JSON (RFC 8259), read one at a time with no tree and no allocation.
 //!
 //! It exists beside `serde_json` for speed, to keep the digits of long integers, and to say what
-//! is wrong in a user's terms. `tests/formats` holds it to `serde_json`'s verdicts.
+//! is wrong in a user's terms. `tests/suite/formats.rs` holds it to `serde_json`'s verdicts.
 
 use std::borrow::Cow;
 

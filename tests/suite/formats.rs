@@ -1,0 +1,146 @@
+//! The decoders: ways of saving one example that must agree, and input that must be refused.
+
+use std::sync::Arc;
+
+use learnd::formats::{Decoder, Format, Framer};
+use learnd::record::{Batch, Reader};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+
+/// Each row's digest, and each rejection's line and detail; or why nothing could be read.
+type Read = Result<(Vec<u64>, Vec<(u64, String)>), String>;
+
+fn read_in_pieces(decoder: Decoder, bytes: &[u8], piece: usize) -> Read {
+    let (decoder, mut digests, mut rejected) = (Arc::new(decoder), Vec::new(), Vec::new());
+    let mut framer = Framer::new(decoder.clone());
+    for piece in bytes.chunks(piece).map(Some).chain([None]) {
+        match piece {
+            Some(piece) => framer.push(piece),
+            None => framer.finish(),
+        }
+        .map_err(|fault| fault.detail)?;
+        while let Some(chunk) = framer.take(3) {
+            let (decoded, mut logged) = (decoder.decode(&chunk), Vec::new());
+            decoded.batch.encode(&mut logged);
+            digests.extend(Batch::decode(&mut Reader(&logged)).unwrap().rows().map(|row| row.digest()));
+            rejected.extend(decoded.rejected.into_iter().map(|rejection| (rejection.line, rejection.fault.detail)));
+        }
+    }
+    Ok((digests, rejected))
+}
+
+/// Also checks that it makes no difference how the bytes arrive.
+fn read(format: Format, text: impl AsRef<[u8]>) -> Read {
+    let [whole, bytewise] = [usize::MAX, 1].map(|piece| read_in_pieces(Decoder { format, ..Decoder::default() }, text.as_ref(), piece));
+    assert_eq!(whole, bytewise);
+    whole
+}
+
+#[track_caller]
+fn assert_reads_as(format: Format, text: &str, examples: &Value) {
+    let expected = read(Format::Ndjson, crate::support::lines(examples.as_array().unwrap())).unwrap();
+    assert_eq!((read(format, text), expected.1.len()), (Ok(expected.clone()), 0), "{text}");
+}
+
+#[test]
+fn a_table_reads_the_same_however_it_was_saved() {
+    let examples = json!([
+        {"day": "2027-01-31", "price": 1234.5, "note": "say \"hi\",\nthen go", "ok": true, "label": 1},
+        {"day": "2027-02-01", "price": -0.25, "ok": false, "label": 0},
+    ]);
+    let plain = "day,price,note,ok,label\n2027-01-31,1234.5,\"say \"\"hi\"\",\nthen go\",true,1\n2027-02-01,-0.25,,false,0\n";
+    let note = "\"say \"\"hi\"\",\nthen go\"";
+    for text in [
+        plain.to_owned(),
+        plain.trim_end().replace('\n', "\r\n"),
+        plain.replace('\n', "\r"),
+        format!("\u{feff}{plain}\n,,,,\n"),
+        format!("Sales report\n\n{plain}"),
+        format!("Sales report,,,,\n{}", plain.replace("label", "Label")),
+        format!("sep=;\nday;price;note;ok;label\n31.01.2027;1.234,5;{note};TRUE;1\n01.02.2027;-0,25;NA;FALSE;0"),
+        format!("day\tprice\tnote\tok\tlabel\n1/31/27\t1,234.50\t{note}\tTrue\t+1\n2/1/27\t-.25\tnull\tFalse\t0"),
+        format!(",day, price, note, ok, label\n0, 31-Jan-2027, \"1,234.5\", {note}, true, 1\n1, 2027/2/1, -2.5e-1, , false, 0"),
+    ] {
+        assert_reads_as(Format::Csv, &text, &examples);
+    }
+}
+
+#[test]
+fn a_data_row_is_not_taken_for_the_header() {
+    assert_reads_as(Format::Csv, "t,kind\nhello,text\nname,label\n", &json!([{"t": "hello", "kind": "text"}, {"t": "name", "kind": "label"}]));
+    assert_reads_as(Format::Csv, ",,a\n1,2,x\n3,4,y\n", &json!([{"a": "x"}, {"a": "y"}]));
+    assert_reads_as(Format::Csv, "a\n1\na\n", &json!([{"a": 1}, {"a": "a"}]));
+    assert_reads_as(Format::Csv, "a,b\nr1,1,2\nr2,3,4\nr3,5,6\n", &json!([{"a": 1, "b": 2}, {"a": 3, "b": 4}, {"a": 5, "b": 6}]));
+}
+
+#[test]
+fn an_ambiguous_table_names_its_flag() {
+    for (text, word) in [
+        ("a;b\n1,234;x\n", "--decimal"),
+        ("a;b\n1,5;2.5\n", "--decimal"),
+        ("a,b\n01/02/2027,x\n", "--date-order"),
+        ("a,b;c\n1,2;3\n", "--delimiter"),
+        ("a,a\n1,2\n", "two columns"),
+        ("1,2,0\n3,4,1\n", "header"),
+        ("{\"a\": 1, \"b\": 2}\n", "JSON"),
+    ] {
+        assert!(read(Format::Csv, text).is_err_and(|detail| detail.contains(word)), "{text}");
+    }
+}
+
+#[test]
+fn a_bad_row_costs_only_itself() {
+    let (rows, rejected) = read(Format::Csv, b"a,b\n\"two\nlines\",1\n5\" disk,2\n\"stray,3\nx,4\n1,2,3\nshort\n\xff,5\n\"y\",6\n").unwrap();
+    assert_eq!((rows.len(), rejected.iter().map(|it| it.0).collect::<Vec<_>>()), (4, vec![5, 7, 8, 9]));
+}
+
+#[test]
+fn vw_libsvm_and_arrays_are_the_json_that_the_docs_give() {
+    let vw = "+1 2 'a7 |title Cheap flights |user site=a7 age:31 city:oslo|s:0.5 x y:4 | z:1e3\r\nid|v :1 :2\n1,3 |a x";
+    let same = json!([
+        {"features": {"title": "Cheap flights", "user": ["site=a7"], "user.age": 31, "user.city": "oslo", "s": {"x": 0.5, "y": 2}, "z": 1000}, "label": 1, "weight": 2, "id": "a7"},
+        {"features": {"v": [1, 2]}, "id": "id"},
+        {"a": "x", "label": [1, 3]},
+    ]);
+    assert_reads_as(Format::Vw, vw, &same);
+    let libsvm = "# made by hand\n-1 qid:3 1:0.5\t07:2 9:0 # first\n+1\n";
+    assert_reads_as(Format::Libsvm, libsvm, &json!([{"1": 0.5, "7": 2, "label": -1}, {"label": 1}]));
+    let tricky = json!([{"a": "],\\\"[", "b": [1, {"c": 2}]}, {}]);
+    assert_reads_as(Format::Json, &format!("\u{feff} {tricky:#}\n"), &tricky);
+    assert!(read(Format::Json, "[{}, {").is_err_and(|detail| detail.contains("cut short")));
+}
+
+#[test]
+fn what_vw_would_guess_at_is_refused() {
+    let vw = ["1 |a x:1.5abc", "1 |a x:nan", "1 |a x:1e999", "1 |a x:", "1 |a:foo x", "1 id |a x", "1 -1 |a x", "1 2 3 |a x", "1 a:1"];
+    let libsvm = ["1 3", "1 a:1", "1 3:nan", "1 3:1 3:2", "a,b,c"];
+    for (format, lines) in [(Format::Vw, &vw[..]), (Format::Libsvm, &libsvm)] {
+        assert_eq!(read(format, lines.join("\n")).map(|(rows, rejected)| (rows.len(), rejected.len())), Ok((0, lines.len())));
+    }
+}
+
+fn any_json() -> impl Strategy<Value = Value> {
+    let leaf = prop_oneof![Just(Value::Null), any::<bool>().prop_map(Value::from), any::<i64>().prop_map(Value::from), any::<f64>().prop_map(Value::from), ".{0,20}".prop_map(Value::from)];
+    leaf.prop_recursive(3, 20, 4, |inner| {
+        prop_oneof![prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from), prop::collection::vec((".{0,3}", inner), 0..4).prop_map(Value::from_iter)]
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn the_scanner_accepts_what_serde_json_accepts(value in any_json(), at: prop::sample::Index, byte in prop::sample::select(&b"\"\\{}[],:0-.e \tu\xff"[..]), removes: bool) {
+        let mut text = json!({"a": value}).to_string().into_bytes();
+        prop_assert!(Decoder::default().decode_document(&text).is_ok());
+        let at = 1 + at.index(text.len() - 1);
+        text.splice(at..at + usize::from(removes), [byte]);
+        prop_assert_eq!(Decoder::default().decode_document(&text).is_ok(), serde_json::from_slice::<Value>(&text).is_ok());
+    }
+
+    #[test]
+    fn any_text_reads_the_same_in_any_pieces(text in "(a,b\n)?([ab01,;\" |:.\n\\[\\]{}é]|\r\n){0,40}", format in prop::sample::select(vec![Format::Csv, Format::Json, Format::Vw, Format::Libsvm])) {
+        _ = read(format, text);
+    }
+}
