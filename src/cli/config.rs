@@ -69,7 +69,7 @@ fn read_file(path: &Path) -> anyhow::Result<Table> {
 
 /// The setting that a variable names, without its prefix.
 fn setting<'a>(settings: &'a mut Table, name: &str) -> Option<&'a mut Value> {
-    settings.iter_mut().filter(|(key, _)| *key != "models").find_map(|(key, value)| match value {
+    settings.iter_mut().filter(|(key, value)| !(*key == "models" && value.is_table())).find_map(|(key, value)| match value {
         Value::Table(section) => setting(section, name.strip_prefix(key.as_str())?.strip_prefix('_')?.trim_start_matches('_')),
         _ => (key == name).then_some(value),
     })

@@ -2,6 +2,7 @@
 
 use super::crosses::Member;
 use super::example::Shape;
+use super::key_set::KeySet;
 use super::settings::Treatment;
 use super::statistics::Observations;
 use super::text::Terms;
@@ -62,6 +63,11 @@ impl Expander {
     }
 
     #[inline(always)]
+    fn category_cell<P: Provenance>(&self, field: FieldId, field_hash: u64, token: u32, value: f32) -> (Feature, P) {
+        (self.signed(hash::combine(field_hash, token.into()), value), P::of(field, || Part::Tokens(vec![token])))
+    }
+
+    #[inline(always)]
     pub(super) fn unsigned(&self, key: u64, value: f32) -> Feature {
         Feature { index: key as u32 & self.index_mask, value }
     }
@@ -84,9 +90,7 @@ pub struct Expansion<P = ()> {
     pub(super) members: Vec<Member<P>>,
     pub(super) observations: Observations,
     /// The categories from arrays, in which one may be repeated.
-    bagged: hashbrown::HashSet<u64>,
-    /// The field of the last category that may belong to an array, and its key.
-    last_bagged: Option<(FieldId, u64)>,
+    bagged: KeySet,
     category_count: u32,
     pub(super) number_count: u32,
     /// The features of dense vectors, which join [`Group::Linear`] once its numbers are scaled.
@@ -109,14 +113,25 @@ impl<P: Provenance> Expansion<P> {
     ) {
         self.reset();
         self.groups[Group::Bias as usize].push((rules.unsigned(BIAS_KEY, 1.0), P::default()));
-        for (id, value) in row.values() {
+        let mut values = row.values();
+        while let Some((id, value)) = values.next() {
             let planned = plan.field(id);
             let field = Field { id, hash: plan.batch.field_hash(id), crossed_as: planned.crossed_as };
             match (planned.treatment, value) {
-                (Treatment::ByValue, Value::Word(word)) => self.category(rules, field, word, 1.0),
+                (Treatment::ByValue, Value::Word(word)) => {
+                    self.category(rules, field, word, 1.0);
+                    if plan.is_plain() {
+                        // Categories come in runs, and a loop that does nothing else is far quicker.
+                        let words = values.words();
+                        self.category_count += words.len() as u32;
+                        let cells = words.map(|(id, hash, word)| rules.category_cell(id, hash, word, 1.0));
+                        self.groups[Group::Categories as usize].extend(cells);
+                    }
+                }
                 (Treatment::ByValue, Value::Number { number, quoted }) if !(quoted && rules.is_raw) => {
                     self.number(rules, statistics, field, None, number);
                 }
+                (Treatment::ByValue, Value::Category(exact)) => self.bag_member(rules, field, exact),
                 (Treatment::Ignore, _) => {}
                 (treatment, _) => self.other_value(rules, statistics, field, treatment, value),
             }
@@ -144,9 +159,7 @@ impl<P: Provenance> Expansion<P> {
         self.members.clear();
         self.observations.numbers.clear();
         self.observations.words.clear();
-        if self.last_bagged.take().is_some() {
-            self.bagged.clear();
-        }
+        self.bagged.clear();
         (self.category_count, self.number_count, self.trust) = (0, 0, 1.0);
     }
 
@@ -191,30 +204,15 @@ impl<P: Provenance> Expansion<P> {
     #[inline(always)]
     fn category(&mut self, rules: &Expander, field: Field, exact: u32, value: f32) {
         self.category_count += 1;
-        let key = self.category_cell(rules, field, exact, value);
-        self.join_crosses(field, key, 1.0, || Part::Tokens(vec![exact]));
+        self.groups[Group::Categories as usize].push(rules.category_cell(field.id, field.hash, exact, value));
+        self.join_crosses(field, hash::combine(field.hash, exact.into()), 1.0, || Part::Tokens(vec![exact]));
     }
 
     #[inline(always)]
-    fn category_cell(&mut self, rules: &Expander, field: Field, token: u32, value: f32) -> u64 {
-        let key = hash::combine(field.hash, token.into());
-        let origin = P::of(field.id, || Part::Tokens(vec![token]));
-        self.groups[Group::Categories as usize].push((rules.signed(key, value), origin));
-        key
-    }
-
     fn bag_member(&mut self, rules: &Expander, field: Field, exact: u32) {
-        let key = hash::combine(field.hash, exact.into());
-        // Most fields have one member, which needs no set.
-        if let Some((before, earlier_key)) = self.last_bagged.replace((field.id, key))
-            && (before == field.id || !self.bagged.is_empty())
-        {
-            self.bagged.insert(earlier_key);
-            if self.bagged.contains(&key) {
-                return;
-            }
+        if self.bagged.insert(hash::combine(field.hash, exact.into())) {
+            self.category(rules, field, exact, 1.0);
         }
-        self.category(rules, field, exact, 1.0);
     }
 
     /// A string without spaces weighs as one category, half exact value and half words.
@@ -228,9 +226,8 @@ impl<P: Provenance> Expansion<P> {
         }
         self.category(rules, field, exact, 0.5f32.sqrt());
         let share = (0.5 / count as f32).sqrt();
-        for word in words() {
-            self.category_cell(rules, field, word.hash(), share);
-        }
+        let cells = words().map(|word| rules.category_cell(field.id, field.hash, word.hash(), share));
+        self.groups[Group::Categories as usize].extend(cells);
     }
 
     /// Scales each group by how many features share it, and lays the groups end to end.

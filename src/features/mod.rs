@@ -6,6 +6,7 @@
 mod crosses;
 mod example;
 mod expand;
+mod key_set;
 mod moments;
 mod numbers;
 mod origin;

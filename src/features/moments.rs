@@ -15,6 +15,9 @@ const CLOCK_RUN: u8 = 20;
 /// After this many values, a field that is centred stays so.
 const SETTLED: u32 = 100;
 
+/// A settled field's scale moves slowly, and costs a root and a division, so it is set this seldom.
+const RESCALE_PERIOD: u32 = 8;
+
 /// One slot of the statistics table, the size of a cache line.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -88,6 +91,8 @@ impl Moments {
         }
         if self.released < SETTLED {
             self.check_start(value);
+        } else if !self.seen.is_multiple_of(RESCALE_PERIOD) && self.clipped_run == 0 && self.seen < u32::MAX {
+            return;
         }
         if self.seen <= SETTLED || !self.is_centred() {
             self.centred = self.should_centre(examples).into();
@@ -109,7 +114,7 @@ impl Moments {
             self.clipped_run = 0;
         }
         self.released = (self.released + 1).min(MEMORY);
-        let rate = 1.0 / f64::from(self.released);
+        let rate = if self.released == MEMORY { 1.0 / f64::from(MEMORY) } else { 1.0 / f64::from(self.released) };
         self.mean += distance * rate;
         self.variance = (1.0 - rate) * (self.variance + distance * distance * rate);
     }

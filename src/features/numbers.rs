@@ -73,7 +73,7 @@ impl<P: Provenance> Expansion<P> {
         };
         let bins = [hash::combine(key, salt::COARSE_BIN | bits >> 52), middle, fine];
         let origin = P::of(field.id, part(position));
-        self.groups[Group::Bins as usize].extend(bins.map(|bin| (rules.signed(bin, 1.0), origin.clone())));
+        self.groups[Group::Bins as usize].extend(bins.iter().map(|&bin| (rules.signed(bin, 1.0), origin.clone())));
         self.join_crosses(field, crossed, 1.0, part(position));
     }
 

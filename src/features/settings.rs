@@ -179,6 +179,12 @@ impl Plan<'_> {
         self.fields.get(field.index()).copied().unwrap_or_default()
     }
 
+    /// Whether every field is taken by its value, and none is crossed.
+    #[inline(always)]
+    pub(super) fn is_plain(&self) -> bool {
+        self.fields.is_empty()
+    }
+
     /// Whether the model passes over a field.
     pub fn ignores(&self, field: FieldId) -> bool {
         self.field(field).treatment == Treatment::Ignore

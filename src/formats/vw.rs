@@ -4,6 +4,7 @@
 //! `name:value` is the field `namespace.name`. Where VW would warn and guess, a line is refused.
 
 use unicode_normalization::char::is_combining_mark;
+use wide::u8x16;
 
 use super::tokens::{self, invalid};
 use super::{Decoder, Parse};
@@ -31,6 +32,18 @@ const CLASSES: [u8; 256] = {
 #[inline(always)]
 fn split_name(text: &str) -> (&str, &str, bool) {
     let (mut end, mut seen) = (0, 0);
+    // Most names end within sixteen bytes, which are classed at once.
+    if let Some(&bytes) = text.as_bytes().first_chunk() {
+        let bytes = u8x16::from_array(bytes);
+        let between = |bytes: u8x16, low: u8, high: u8| {
+            let above = bytes - u8x16::splat(low);
+            above.min(u8x16::splat(high - low)).simd_eq(above)
+        };
+        let stops = between(bytes, 0, b' ') | between(bytes, 0x7c, 0xff) | bytes.simd_eq(u8x16::splat(b':'));
+        let plain = between(bytes, b'0', b'9') | between(bytes | u8x16::splat(0x20), b'a', b'z');
+        end = (stops.to_bitmask() | 1 << 16).trailing_zeros() as usize;
+        seen = if (plain.to_bitmask().trailing_ones() as usize) < end { NOT_PLAIN } else { 0 };
+    }
     while let Some(class) = text.as_bytes().get(end).map(|&byte| CLASSES[byte as usize]) {
         if class == ENDS_TOKEN {
             break;
@@ -45,7 +58,7 @@ fn split_name(text: &str) -> (&str, &str, bool) {
 /// Splits off what follows a colon.
 #[inline(always)]
 fn split_value(text: &str) -> Option<(&str, &str)> {
-    let text = text.strip_prefix(':')?;
+    let text = (text.as_bytes().first() == Some(&b':')).then(|| &text[1..])?;
     Some(text.split_at(text.bytes().position(|byte| matches!(byte, b' ' | b'\t' | b'|')).unwrap_or(text.len())))
 }
 
@@ -69,7 +82,7 @@ impl Parser {
     }
 
     fn example(&mut self, line: u64, text: &str) -> Result<(), Fault> {
-        let Some((header, mut rest)) = text.split_once('|') else {
+        let Some((header, mut rest)) = memchr::memchr(b'|', text.as_bytes()).map(|bar| (&text[..bar], &text[bar + 1..])) else {
             return Err(invalid("a VW line needs a | before its features".into()));
         };
         let weight = self.header(header)?;

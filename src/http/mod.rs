@@ -16,6 +16,7 @@ use std::time::Instant;
 
 pub use access::{Access, Key, Role};
 use axum::Router;
+use axum::body::HttpBody;
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::{Method, header};
 use axum::middleware::{self, Next};
@@ -84,10 +85,15 @@ fn router(app: Arc<App>) -> Router {
 async fn guard(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
     let (started, method, matched) = (Instant::now(), request.method().clone(), request.extensions().get::<MatchedPath>().cloned());
     let route = matched.as_ref().map_or("unmatched", MatchedPath::as_str);
-    let response = match app.access.check(route, &request) {
+    let has_body = !request.body().is_end_stream();
+    let mut response = match app.access.check(route, &request) {
         Ok(()) => next.run(request).await,
         Err(error) => error.into_response(),
     };
+    if has_body && !response.status().is_success() {
+        // A body that was not read ends the connection, and the client must know not to reuse it.
+        response.headers_mut().insert(header::CONNECTION, header::HeaderValue::from_static("close"));
+    }
     let is_usual = matches!(method, Method::GET | Method::POST | Method::PUT | Method::PATCH | Method::DELETE | Method::HEAD);
     let method = if is_usual { method.as_str() } else { "other" };
     app.service.telemetry.count_request(route, method, response.status().as_str(), started.elapsed());

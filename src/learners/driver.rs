@@ -101,9 +101,9 @@ impl<R: Rule> Driver<R> {
     }
 
     #[inline(always)]
-    fn learn_one(
+    fn learn_one<'a>(
         &self,
-        store: &mut impl Store<R>,
+        store: &mut impl Store<'a, R>,
         example: Example<'_>,
         lesson: &Lesson,
         (scratch, output): &mut (R::Scratch, Output),
@@ -120,7 +120,7 @@ impl<R: Rule> Driver<R> {
 #[inline(always)]
 fn prefetch<C>(cells: &Cells<'_, C>, example: Option<Example<'_>>, outputs: usize) {
     if let Some(example) = example.filter(|_| outputs <= 4) {
-        cells.prefetch(example.features());
+        cells.prefetch(example.features(), outputs);
     }
 }
 
@@ -141,7 +141,7 @@ impl<R: Rule> Learner for Driver<R> {
         prefetch(&cells.as_cells(), examples.get(0), outputs);
         for (index, (example, lesson)) in examples.iter().zip(lessons).enumerate() {
             prefetch(&cells.as_cells(), examples.get(index + 1), outputs);
-            let mut store = Held::<R> { state: &mut state, cells: &mut cells, example, width };
+            let mut store = Held::<R> { state: &mut state, cells: &mut cells, example };
             diverged += u64::from(self.learn_one(&mut store, example, lesson, &mut buffers, predictions));
         }
         table.unlock_fairly();
@@ -217,10 +217,14 @@ struct Held<'a, 'table, R: Rule> {
     state: &'a mut R::State,
     cells: &'a mut CellsMut<'table, R::Cell>,
     example: Example<'a>,
-    width: usize,
 }
 
-impl<R: Rule> Store<R> for Held<'_, '_, R> {
+impl<'a, R: Rule> Store<'a, R> for Held<'a, '_, R> {
+    #[inline(always)]
+    fn example(&self) -> Example<'a> {
+        self.example
+    }
+
     #[inline(always)]
     fn read<T>(&mut self, look: impl FnOnce(&R::State, &Cells<'_, R::Cell>) -> T) -> T {
         look(self.state, &self.cells.as_cells())
@@ -232,8 +236,8 @@ impl<R: Rule> Store<R> for Held<'_, '_, R> {
     }
 
     #[inline(always)]
-    fn update(&mut self, group: Option<Group>, change: impl FnMut(f32, &mut [R::Cell])) {
-        self.cells.update(features_of(self.example, group), self.width, change);
+    fn update(&mut self, group: Option<Group>, width: usize, change: impl FnMut(f32, &mut [R::Cell])) {
+        self.cells.update(features_of(self.example, group), width, change);
     }
 
     #[inline(always)]
@@ -249,7 +253,11 @@ struct Shared<'a, R: Rule> {
     width: usize,
 }
 
-impl<R: Rule> Store<R> for Shared<'_, R> {
+impl<'a, R: Rule> Store<'a, R> for Shared<'a, R> {
+    fn example(&self) -> Example<'a> {
+        self.example
+    }
+
     fn read<T>(&mut self, look: impl FnOnce(&R::State, &Cells<'_, R::Cell>) -> T) -> T {
         look(&self.driver.state.read(), &self.driver.table.read().cells())
     }
@@ -258,8 +266,8 @@ impl<R: Rule> Store<R> for Shared<'_, R> {
         change(&mut self.driver.state.write())
     }
 
-    fn update(&mut self, group: Option<Group>, change: impl FnMut(f32, &mut [R::Cell])) {
-        self.driver.table.update(features_of(self.example, group), self.width, change);
+    fn update(&mut self, group: Option<Group>, width: usize, change: impl FnMut(f32, &mut [R::Cell])) {
+        self.driver.table.update(features_of(self.example, group), width, change);
     }
 
     fn exclusive<T>(&mut self, change: impl FnOnce(&mut R::State, &mut CellsMut<'_, R::Cell>) -> T) -> T {

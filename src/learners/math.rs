@@ -53,7 +53,8 @@ impl Variance {
     /// What a stored variance is XORed with.
     pub const MASK: u32 = 1f32.to_bits();
     /// Rounding, or two writers, could otherwise take a variance to zero or below.
-    const FLOOR: f32 = 1e-32;
+    pub const FLOOR: f32 = 1e-32;
+    pub const CEILING: f32 = 1e4;
 
     #[inline(always)]
     pub fn get(self) -> f32 {
@@ -67,6 +68,6 @@ impl Variance {
     }
 
     pub fn is_sound(self) -> bool {
-        (Self::FLOOR..=1e4).contains(&self.get())
+        (Self::FLOOR..=Self::CEILING).contains(&self.get())
     }
 }

@@ -165,6 +165,7 @@ impl Batch {
         let float = || Some(float(*self.extra.get(at..)?.first_chunk()?));
         let kind = item.head & ((1 << kind::BITS) - 1);
         Some(match kind {
+            kind::INTEGER => Value::Number { number: f64::from(item.payload as i32).into(), quoted: false },
             kind::WORD => Value::Word(item.payload),
             kind::CATEGORY => Value::Category(item.payload),
             kind::CODE | kind::PHRASE => {
@@ -236,15 +237,8 @@ impl<'a> Row<'a> {
 
     /// The features, in the order written.
     #[inline(always)]
-    pub fn values(&self) -> impl Iterator<Item = (FieldId, Value<'a>)> + use<'a> {
-        let batch = self.batch;
-        batch.items[self.item_range()].iter().map(
-            #[inline(always)]
-            move |&item| {
-                let value = batch.value(item).expect("a batch's items point inside it");
-                (FieldId(item.head >> kind::BITS), value)
-            },
-        )
+    pub fn values(&self) -> Values<'a> {
+        Values { batch: self.batch, items: &self.batch.items[self.item_range()] }
     }
 
     /// A hash of the row, whatever its key order or format.
@@ -264,6 +258,34 @@ impl<'a> Row<'a> {
     #[inline]
     fn json(&self, start: u32, end: u32) -> Option<&'a str> {
         (start < end).then(|| &self.batch.labels_and_ids[start as usize..end as usize])
+    }
+}
+
+/// A row's features.
+pub struct Values<'a> {
+    batch: &'a Batch,
+    items: &'a [Item],
+}
+
+impl<'a> Values<'a> {
+    /// Takes all the [`Value::Word`]s that come next, each with its field and that field's hash.
+    #[inline(always)]
+    pub fn words(&mut self) -> impl ExactSizeIterator<Item = (FieldId, u64, u32)> + use<'a> {
+        let count = self.items.iter().take_while(|item| item.head % (1 << kind::BITS) == kind::WORD).count();
+        let (words, fields);
+        ((words, self.items), fields) = (self.items.split_at(count), &self.batch.fields[..]);
+        words.iter().map(|item| (FieldId(item.head >> kind::BITS), fields[(item.head >> kind::BITS) as usize].hash, item.payload))
+    }
+}
+
+impl<'a> Iterator for Values<'a> {
+    type Item = (FieldId, Value<'a>);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let item = *self.items.split_off_first()?;
+        let value = self.batch.value(item).expect("a batch's items point inside it");
+        Some((FieldId(item.head >> kind::BITS), value))
     }
 }
 

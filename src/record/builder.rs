@@ -112,6 +112,13 @@ impl BatchBuilder {
         self.push(field, kind::INTEGER, value as u32);
     }
 
+    /// Adds lower-case ASCII letters and digits, with at least one letter. The same as
+    /// [`Self::string`], but quicker, and it keeps no spelling.
+    #[inline(always)]
+    pub fn plain_word(&mut self, field: FieldId, word: &[u8]) {
+        self.push(field, kind::WORD, hash::value(word));
+    }
+
     /// Adds a number.
     #[inline]
     pub fn number(&mut self, field: FieldId, number: Number) {
@@ -243,6 +250,8 @@ impl BatchBuilder {
         if is_plain_word(text) {
             let word = self.hash_value(text);
             self.push(field, kind::WORD, word);
+        } else if let Some(value) = plain_integer(text) {
+            self.push(field, kind::INTEGER | quoted, value);
         } else if !text.is_empty() {
             self.push_other_string(field, text, quoted);
         }
@@ -334,6 +343,12 @@ fn is_plain_word(text: &str) -> bool {
         classes
     };
     text.len() <= 64 && text.bytes().fold(0, |seen, byte| seen | CLASSES[byte as usize]) == LETTER
+}
+
+/// Up to nine digits, with no leading zero.
+#[inline(always)]
+fn plain_integer(text: &str) -> Option<u32> {
+    matches!(text.as_bytes(), [b'0'] | [b'1'..=b'9', ..] if text.len() <= 9).then(|| text.parse().ok())?
 }
 
 #[inline]

@@ -16,8 +16,8 @@ pub fn wide(text: &str) -> [u64; 2] {
 
 /// Hashes a category or a word. The two low bits are clear, for a token's kind.
 #[inline(always)]
-pub fn value(text: &str) -> u32 {
-    bytes(text.as_bytes()) as u32 & !3
+pub fn value(text: impl AsRef<[u8]>) -> u32 {
+    bytes(text.as_ref()) as u32 & !3
 }
 
 /// Combines a well-mixed hash with any number. The order matters.

@@ -13,7 +13,7 @@ mod number;
 mod rejection;
 mod words;
 
-pub use batch::{Batch, FieldId, Row, Value, Vector};
+pub use batch::{Batch, FieldId, Row, Value, Values, Vector};
 pub use builder::{BatchBuilder, RowHeader};
 pub use encoding::{Malformed, Reader, put_bytes};
 pub use number::{Number, spells_number};

@@ -161,8 +161,12 @@ pub(super) fn split(folded: &str, mut emit: impl FnMut(&str, TokenKind)) -> bool
 
 #[inline(always)]
 fn end_of_word(text: &str, start: usize) -> usize {
-    let rest = &text[start..];
-    start + rest.find(|c| classify(c) != Class::Letter).unwrap_or(rest.len())
+    let is_plain = |byte: &&u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();
+    let end = start + text.as_bytes()[start..].iter().take_while(is_plain).count();
+    match text.as_bytes().get(end) {
+        Some(0x80..) => end + text[end..].find(|c| classify(c) != Class::Letter).unwrap_or(text.len() - end),
+        _ => end,
+    }
 }
 
 #[inline(always)]

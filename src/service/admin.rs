@@ -115,6 +115,7 @@ impl Service {
         let family = match home {
             Some(family) => family,
             None => {
+                self.clear_abandoned().await?;
                 let (store, id) = (self.store.clone(), format!("{name}.{:016x}", fastrand::u64(..)));
                 self.open_family(blocking(move || store.create(&id).map(|()| id)).await?).await
             }
@@ -122,10 +123,25 @@ impl Service {
         let added = add(&family).await;
         match added {
             Ok(_) => self.registry.bind(name, family),
-            Err(_) if is_new => _ = self.destroy(&family).await,
+            Err(_) if is_new => {
+                self.abandoned.lock().push(family.id.clone());
+                _ = self.clear_abandoned().await;
+            }
             Err(_) => {}
         }
         added
+    }
+
+    /// A refused entry may still be on the disk. Until it is gone its name must not be used again,
+    /// or a restart would find two models of that name.
+    async fn clear_abandoned(&self) -> Result<()> {
+        let ids = self.abandoned.lock().clone();
+        for id in ids {
+            let store = self.store.clone();
+            blocking(move || store.destroy(&id, false)).await?;
+            self.abandoned.lock().remove(0);
+        }
+        Ok(())
     }
 
     /// Checks the limits on models and on memory, with `model` in place of what `name` has now.

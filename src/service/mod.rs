@@ -34,6 +34,8 @@ pub struct Service {
     registry: Registry,
     /// Held while a name is given or taken away.
     naming: Mutex<()>,
+    /// New families whose first entry was refused, and which could not be removed at the time.
+    abandoned: parking_lot::Mutex<Vec<String>>,
     /// Bounds how many copies of models exist for snapshots at once.
     copies: Semaphore,
     is_recovered: watch::Sender<bool>,
@@ -52,6 +54,7 @@ impl Service {
             store,
             registry: Registry::default(),
             naming: Mutex::default(),
+            abandoned: parking_lot::Mutex::default(),
             copies: Semaphore::new(2),
             is_recovered: watch::Sender::new(false),
             limits,

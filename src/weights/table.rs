@@ -155,10 +155,13 @@ impl<'a, C> Cells<'a, C> {
         &self.0[feature.shard()][feature.row(width)]
     }
 
-    /// Starts loading the first cell of each feature.
+    /// Starts loading both ends of each feature's row, which may lie in two cache lines.
     #[inline(always)]
-    pub fn prefetch(&self, features: &[Feature]) {
-        features.iter().for_each(|&feature| prefetch(self.address(feature)));
+    pub fn prefetch(&self, features: &[Feature], width: usize) {
+        for start in features.iter().map(|&feature| self.address(feature)) {
+            prefetch(start);
+            prefetch(start.wrapping_add(width).wrapping_byte_sub(1));
+        }
     }
 
     /// Visits each feature's value and row, in order, loading later rows meanwhile.
@@ -200,6 +203,28 @@ impl<C> CellsMut<'_, C> {
     pub fn update(&mut self, features: &[Feature], width: usize, mut change: impl FnMut(f32, &mut [C])) {
         for feature in features {
             change(feature.value, &mut self.0[feature.shard()][feature.row(width)]);
+        }
+    }
+
+    /// Replaces each feature's first cell, four at a time so that `change` can use vectors.
+    ///
+    /// Of two features among four that share a cell, only the later one's change stays.
+    #[inline(always)]
+    pub fn update_in_fours(&mut self, features: &[Feature], change: impl Fn([f32; 4], [C; 4]) -> [C; 4])
+    where
+        C: Copy,
+    {
+        for four in features.chunks(4) {
+            // A short group repeats its last feature, which then gets the same change again.
+            let feature = |at: usize| four[at.min(four.len() - 1)];
+            let [a, b, c, d] = [feature(0), feature(1), feature(2), feature(3)];
+            let cell = |feature: Feature| self.0[feature.shard()][feature.row(1).start];
+            let changed = change([a.value, b.value, c.value, d.value], [cell(a), cell(b), cell(c), cell(d)]);
+            let mut set = |feature: Feature, cell: C| self.0[feature.shard()][feature.row(1).start] = cell;
+            set(a, changed[0]);
+            set(b, changed[1]);
+            set(c, changed[2]);
+            set(d, changed[3]);
         }
     }
 }

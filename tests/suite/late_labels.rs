@@ -82,7 +82,7 @@ fn an_ad_server_that_sends_only_late_clicks_gets_true_rates() {
         // The ad numbered 7 is launched midway.
         let ads: Vec<_> = (0..per_round).map(|_| rng.usize(..if round < ROUNDS / 2 { 7 } else { 8 })).collect();
         let shown: Vec<_> = (round * per_round..).zip(&ads).map(|(id, ad)| json!({"id": id, "features": {"ad": format!("a{ad}"), "site": format!("s{}", rng.u8(..30))}})).collect();
-        let has_begun = server.examples("m") >= 20_000;
+        let has_begun = server.examples("m") >= 50_000;
         let answers = server.post("/models/m/predict/stream?remember=true", lines(&shown)).lines();
         assert!(answers.iter().all(|answer| answer["remembered"] == true));
         let ratio = |is_counted: fn(usize) -> bool| {
@@ -90,7 +90,7 @@ fn an_ad_server_that_sends_only_late_clicks_gets_true_rates() {
             counted().map(|(answer, _)| number(&answer["probability"])).sum::<f64>() / counted().map(|(_, &ad)| rate_of(ad)).sum::<f64>()
         };
         let (all, launched) = (ratio(|_| true), ratio(|ad| ad == 7));
-        assert!(!has_begun || ((all - 1.0).abs() < 0.1 && (launched < 1.6 || round < ROUNDS / 2)), "round {round}: {all}, {launched}");
+        assert!(!has_begun || ((all - 1.0).abs() < 0.1 && (launched < 1.3 || round < ROUNDS / 2)), "round {round}: {all}, {launched}");
         println!("round {round}: all {all:.3}, new ad {launched:.3}, begun {has_begun}");
 
         // The clicks on the round before arrive now.

@@ -53,7 +53,7 @@ fn shapes_are_limited() {
 
 #[test]
 fn models_and_their_memory_are_limited() {
-    let server = Server::with_settings(&[("LIMITS_MODELS", "3"), ("LIMITS_TABLE_BYTES", "200000000")]);
+    let server = Server::with_settings(&[("LIMITS_MODELS", "3"), ("LIMITS_TABLE_BYTES", "215000000")]);
     let put = |name: &str, bits: u8| server.send("PUT", &format!("/models/{name}"), json!({"task": "binary", "bits": bits}).to_string());
     put("a", 23).expect(201);
     [22, 30].iter().for_each(|&bits| put("b", bits).problem(422, "too_much_memory", &["limits.table_bytes"]));

@@ -28,7 +28,7 @@ pub struct Scorecard {
 
 /// Metrics in one line.
 pub fn describe(metrics: &Metrics) -> String {
-    let figure = |value: f64| if value != 0.0 && !(1e-3..1e9).contains(&value) { format!("{value:.4e}") } else { format!("{value:.4}") };
+    let figure = |value: f64| if value != 0.0 && !(1e-3..1e9).contains(&value.abs()) { format!("{value:.4e}") } else { format!("{value:.4}") };
     let defined = metrics.0.iter().filter(|(_, value)| value.is_finite());
     defined.map(|(name, value)| format!("{name} {}", figure(*value))).collect::<Vec<_>>().join("  ")
 }

@@ -1,8 +1,10 @@
 //! JSON examples: `{"features": {...}, "label": ...}`, or flat records.
 
 mod scanner;
+mod shortcuts;
 
-use scanner::{Numeric, Scan, Scanner};
+use scanner::{Numeric, Scan, Scanner, Simple};
+use shortcuts::{Place, Shortcuts};
 
 use super::{Decoder, Parse, tokens};
 use crate::record::{Batch, BatchBuilder, Fault, FaultCode, FieldId, RowHeader, excerpt};
@@ -34,6 +36,7 @@ pub(super) struct Parser<'a> {
     path: String,
     /// The numbers of the arrays that are open, innermost last.
     numbers: Vec<f64>,
+    shortcuts: Shortcuts,
     /// The field being read when a fault was found, or the last one before it.
     failed_field: Option<FieldId>,
 }
@@ -62,6 +65,7 @@ impl<'a> Parser<'a> {
             header: RowHeader::default(),
             path: String::new(),
             numbers: Vec::new(),
+            shortcuts: Shortcuts::default(),
             failed_field: None,
         }
     }
@@ -143,7 +147,9 @@ impl<'a> Parser<'a> {
     fn object(&mut self, within: Within, depth: usize) -> Scan<bool> {
         self.check_depth(depth)?;
         let prefix = self.path.len();
-        let roles = &self.decoder.roles;
+        let (roles, place) = (&self.decoder.roles, Place { path_length: prefix, within });
+        // The field before, and where its value ended.
+        let mut last = None;
         let mut more = self.scanner.open(b'}');
         while more {
             let key = self.scanner.key()?;
@@ -154,20 +160,25 @@ impl<'a> Parser<'a> {
                 self.path.push_str(&key);
                 &self.path
             };
-            let field = tokens::field(&mut self.builder, name)?;
-            let read = if within == Within::Features {
-                self.value(field, within, depth + 1)
-            } else if name == roles.label_name() {
+            let mut field = tokens::field(&mut self.builder, name)?;
+            let is_flat = within == Within::FlatRecord;
+            let read = if is_flat && name == roles.label_name() {
                 self.label(depth + 1)
-            } else if Some(name) == roles.weight.as_deref() {
+            } else if is_flat && Some(name) == roles.weight.as_deref() {
                 self.weight(depth + 1)
-            } else if Some(name) == roles.id.as_deref() {
+            } else if is_flat && Some(name) == roles.id.as_deref() {
                 self.id(depth + 1)
-            } else if name == "features" && !roles.any_named() {
+            } else if is_flat && name == "features" && !roles.any_named() {
                 return Ok(false);
             } else {
-                self.value(field, within, depth + 1)
+                self.scanner.peek();
+                // The first example has nothing to gain, and may be the only one.
+                if let Some((before, end)) = last.filter(|_| !self.builder.batch().is_empty()) {
+                    self.shortcuts.note(before, field, place, self.scanner.bytes(), end..self.scanner.position);
+                }
+                self.values(&mut field, place, depth + 1)
             };
+            last = Some((field, self.scanner.position));
             more = read.and_then(|()| self.scanner.more(b'}')).inspect_err(|_| {
                 self.failed_field.get_or_insert(field);
             })?;
@@ -175,7 +186,35 @@ impl<'a> Parser<'a> {
         Ok(true)
     }
 
-    #[inline(always)]
+    /// Reads the value of `field`, and goes on through the fields whose keys were foreseen.
+    /// Leaves the last of them in `field`.
+    #[inline(never)]
+    fn values(&mut self, field: &mut FieldId, place: Place, depth: usize) -> Scan<()> {
+        let (text, mut at, mut current) = (self.scanner.bytes(), self.scanner.position, *field);
+        loop {
+            at = match Simple::at(text, at) {
+                Some((Simple::Word(word), end)) if !self.decoder.keeps_spellings => {
+                    self.builder.plain_word(current, word);
+                    end
+                }
+                Some((Simple::Integer(value), end)) => {
+                    self.builder.integer(current, value);
+                    end
+                }
+                _ => {
+                    (self.scanner.position, *field) = (at, current);
+                    self.value(current, place.within, depth)?;
+                    self.scanner.position
+                }
+            };
+            let Some(shortcut) = self.shortcuts.after(current, place, text, at) else { break };
+            (current, at) = (shortcut.field, at + shortcut.length);
+        }
+        (self.scanner.position, *field) = (at, current);
+        Ok(())
+    }
+
+    #[inline(never)]
     fn value(&mut self, field: FieldId, within: Within, depth: usize) -> Scan<()> {
         match self.scanner.peek() {
             b'"' => self.builder.string(field, &self.scanner.string()?),

@@ -18,6 +18,42 @@ pub(super) enum Numeric {
     Other(Number),
 }
 
+/// The two commonest kinds of value, which are read without a loop over their bytes.
+pub(super) enum Simple<'a> {
+    /// A short string of lower-case letters and digits, and not digits alone.
+    Word(&'a [u8]),
+    /// Up to seven digits.
+    Integer(i32),
+}
+
+impl<'a> Simple<'a> {
+    /// The value that starts at `at`, and its end. `None` for any other kind, and near the end.
+    #[inline(always)]
+    pub fn at(text: &'a [u8], at: usize) -> Option<(Self, usize)> {
+        let bytes: &[u8; 16] = text.get(at..)?.first_chunk()?;
+        let between = |low: u8, high: u8| {
+            let above = u8x16::from_array(*bytes) - u8x16::splat(low);
+            above.min(u8x16::splat(high - low)).simd_eq(above).to_bitmask()
+        };
+        let digits = between(b'0', b'9');
+        if bytes[0] == b'"' {
+            let letters = between(b'a', b'z');
+            let end = (letters | digits | 1).trailing_ones() as usize;
+            let is_word = bytes.get(end) == Some(&b'"') && (letters.trailing_zeros() as usize) < end;
+            return is_word.then(|| (Self::Word(&bytes[1..end]), at + end + 1));
+        }
+        let length = digits.trailing_ones() as usize;
+        if !(1..8).contains(&length) || matches!(bytes[length], b'.' | b'e' | b'E') || (bytes[0] == b'0' && length > 1) {
+            return None;
+        }
+        // Joins neighbouring digits into pairs, then fours, then the whole.
+        let ones = (u64::from_le_bytes(*bytes.first_chunk()?) << (64 - 8 * length)) & 0x0f0f_0f0f_0f0f_0f0f;
+        let pairs = (ones * 10 + (ones >> 8)) & 0x00ff_00ff_00ff_00ff;
+        let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+        Some((Self::Integer((fours.wrapping_mul(10_000) + (fours >> 32)) as i32), at + length))
+    }
+}
+
 pub(super) struct Scanner<'a> {
     text: &'a str,
     pub position: usize,
@@ -32,6 +68,12 @@ impl<'a> Scanner<'a> {
         let text = simdutf8::basic::from_utf8(bytes)
             .unwrap_or_else(|_| bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()));
         Self { text, position: 0, ends_in_bad_byte: text.len() < bytes.len() }
+    }
+
+    /// All of the text.
+    #[inline(always)]
+    pub fn bytes(&self) -> &'a [u8] {
+        self.text.as_bytes()
     }
 
     #[inline(always)]

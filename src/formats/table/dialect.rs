@@ -140,7 +140,8 @@ impl Dialect {
 /// Whether a cell could be a number or a date in some local spelling. Most cannot.
 #[inline(always)]
 fn may_be_local(cell: &str) -> bool {
-    let is_mark = |byte: u8| !byte.is_ascii_alphanumeric();
-    cell.len() <= 40 && cell.bytes().skip(usize::from(cell.starts_with('-'))).any(is_mark) && cell.bytes().any(|byte| byte.is_ascii_digit())
+    // Without a branch for each byte, since letters and digits alternate at random in a code.
+    let has_mark = |bytes: &[u8]| bytes.iter().fold(false, |has, byte| has | !byte.is_ascii_alphanumeric());
+    cell.len() <= 40 && has_mark(cell.as_bytes().strip_prefix(b"-").unwrap_or(cell.as_bytes())) && cell.bytes().any(|byte| byte.is_ascii_digit())
 }
 

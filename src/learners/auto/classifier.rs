@@ -11,7 +11,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cells::{self, Cell, Step, Sums};
+use super::cells::{self, Cell, Steps, Sums};
 use super::forgetting::Forgetting;
 use super::importance::Importance;
 use super::mixer::{self, Mixer, TERMS, TRACE, Terms};
@@ -51,13 +51,19 @@ pub struct Scratch {
     served: Vec<f64>,
     plain: Vec<f64>,
     errors: Vec<f64>,
-    steps: Vec<Step>,
+    steps: Steps,
 }
 
 impl Classifier {
     #[inline(always)]
     fn is_softmax(&self) -> bool {
         self.task == Task::Multiclass
+    }
+
+    /// A lone class is learned against the class to come, or it would teach nothing.
+    #[inline(always)]
+    fn with_rival(&self, outputs: usize) -> usize {
+        if self.is_softmax() { outputs.max(2) } else { outputs }
     }
 
     #[inline(always)]
@@ -142,7 +148,7 @@ impl Classifier {
         plain.clear();
         plain.extend(sums.totals.iter().zip(&*kappas).map(|(totals, kappa)| kappa * totals.mean));
         self.link(plain);
-        steps.clear();
+        steps.0.clear();
         let least = if plain.len() > 2 { NOTICEABLE } else { 0.0 };
         for (class, (&p, &totals)) in plain.iter().zip(&sums.totals).enumerate() {
             let is_true = lesson.target.has(class);
@@ -157,7 +163,7 @@ impl Classifier {
                 let room = ((kappa * totals.mean).abs() + 3.0) / (v * kappa * kappa * error.abs());
                 gain = gain.min(room.max(1.0));
             }
-            steps.push(Step::new(class, gain * kappa * error, gain * c, totals));
+            steps.push(class, plain.len(), gain * kappa * error, gain * c, totals);
         }
     }
 }
@@ -167,10 +173,9 @@ impl Rule for Classifier {
     type State = State;
     type Scratch = Scratch;
 
-    /// A lone class is learned against the class to come, or it would teach nothing.
     #[inline(always)]
     fn width(&self, outputs: usize) -> usize {
-        if self.is_softmax() { outputs.max(2) } else { outputs }
+        cells::row_width(self.with_rival(outputs))
     }
 
     #[inline(always)]
@@ -183,7 +188,7 @@ impl Rule for Classifier {
         scratch: &mut Scratch,
         output: &mut Output,
     ) {
-        self.sum(cells, example, self.width(outputs), scratch);
+        self.sum(cells, example, self.with_rival(outputs), scratch);
         let Scratch { sums, kappas, terms, served, .. } = scratch;
         terms.clear();
         terms.extend(kappas.iter().enumerate().map(|(class, &kappa)| {
@@ -200,9 +205,9 @@ impl Rule for Classifier {
     }
 
     #[inline(always)]
-    fn learn(
+    fn learn<'a>(
         &self,
-        store: &mut impl Store<Self>,
+        store: &mut impl Store<'a, Self>,
         example: Example<'_>,
         lesson: &Lesson,
         scratch: &mut Scratch,
@@ -219,7 +224,7 @@ impl Rule for Classifier {
         }
         self.plan_steps(lesson, weight, scratch);
         for group in Group::ALL {
-            cells::apply(store, group, &scratch.steps, forgetting[group as usize]);
+            cells::apply(store, group, width, &scratch.steps.0, forgetting[group as usize]);
         }
         false
     }

@@ -10,7 +10,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cells::{self, Cell, Step, Sums};
+use super::cells::{self, Cell, Steps, Sums};
 use super::forgetting::Forgetting;
 use super::importance::Importance;
 use super::jumps::{Jumps, Refit, Verdict};
@@ -52,6 +52,7 @@ pub struct State {
 pub struct Scratch {
     sums: Sums,
     terms: Terms,
+    steps: Steps,
 }
 
 /// What one example does to the cells.
@@ -191,9 +192,9 @@ impl Rule for Regressor {
     }
 
     #[inline(always)]
-    fn learn(
+    fn learn<'a>(
         &self,
-        store: &mut impl Store<Self>,
+        store: &mut impl Store<'a, Self>,
         example: Example<'_>,
         lesson: &Lesson,
         scratch: &mut Scratch,
@@ -208,14 +209,16 @@ impl Rule for Regressor {
         }
         let (totals, bins) = (scratch.sums.totals[0], scratch.sums.of(Group::Bins, 0));
         let h = (plan.weight / (plan.weight * totals.variance + 1.0)).min(0.9 / totals.variance);
-        let step = Step::new(0, h * plan.error, h, totals);
+        scratch.steps.0.clear();
+        scratch.steps.push(0, 1, h * plan.error, h, totals);
         // Bins cannot extrapolate, so the other cells slowly take over what they can explain.
         let other_variance = (totals.variance - f64::from(bins.variance)).max(0.0);
         let handover = f64::from(bins.mean) * h.min(15.0 / (plan.count * other_variance));
-        let outside_bins = Step { mean: step.mean + handover as f32, ..step };
+        let (step, mut outside_bins) = (scratch.steps.0[0], scratch.steps.0[0]);
+        outside_bins.mean += handover as f32;
         for group in Group::ALL {
             let step = if group == Group::Bins { step } else { outside_bins };
-            cells::apply(store, group, &[step], plan.forgetting[group as usize]);
+            cells::apply(store, group, 1, &[step], plan.forgetting[group as usize]);
         }
         false
     }

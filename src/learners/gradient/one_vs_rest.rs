@@ -56,7 +56,7 @@ impl<C> Column<'_, '_, C> {
     #[inline(always)]
     pub fn for_each(&mut self, mut change: impl FnMut(f32, &mut C)) {
         let output = self.output;
-        self.cells.update(self.features, output + 1, |x, row| change(x, &mut row[output]));
+        self.cells.update(self.features, output + 1, #[inline(always)] |x, row| change(x, &mut row[output]));
     }
 }
 
@@ -145,9 +145,9 @@ impl<S: Scalar> Rule for OneVsRest<S> {
     }
 
     #[inline(always)]
-    fn learn(
+    fn learn<'a>(
         &self,
-        store: &mut impl Store<Self>,
+        store: &mut impl Store<'a, Self>,
         example: Example<'_>,
         lesson: &Lesson,
         sums: &mut Vec<f64>,

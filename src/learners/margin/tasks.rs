@@ -116,9 +116,9 @@ impl<M: Margin> Rule for MarginTasks<M> {
     }
 
     #[inline(always)]
-    fn learn(
+    fn learn<'a>(
         &self,
-        store: &mut impl Store<Self>,
+        store: &mut impl Store<'a, Self>,
         example: Example<'_>,
         lesson: &Lesson,
         scratch: &mut Scratch,
@@ -130,7 +130,7 @@ impl<M: Margin> Rule for MarginTasks<M> {
             return false;
         }
         let mut is_diverging = false;
-        store.update(None, |x, row| {
+        store.update(None, output.scores.len(), |x, row| {
             for &Move { output, size, shrink } in &scratch.moves {
                 let (cell, x) = (&mut row[output], f64::from(x));
                 let sigma = f64::from(cell.variance.get());

@@ -1,0 +1,39 @@
+//! A set of keys that is usually small, and in which a key is usually new.
+
+use hashbrown::HashSet;
+
+/// Up to this many keys are only listed.
+const LISTED: usize = 128;
+
+#[derive(Default)]
+pub(super) struct KeySet {
+    /// A bit for each listed key. A clear one shows at once that a key is new.
+    filter: [u64; 32],
+    listed: Vec<u64>,
+    rest: HashSet<u64>,
+}
+
+impl KeySet {
+    /// Returns whether the key is new.
+    #[inline(always)]
+    pub fn insert(&mut self, key: u64) -> bool {
+        let (word, bit) = (&mut self.filter[(key >> 59) as usize], 1 << (key % 64));
+        if *word & bit != 0 && self.listed.contains(&key) {
+            return false;
+        } else if self.listed.len() >= LISTED {
+            return self.rest.insert(key);
+        }
+        *word |= bit;
+        self.listed.push(key);
+        true
+    }
+
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        if !self.listed.is_empty() {
+            self.filter = [0; 32];
+            self.listed.clear();
+            self.rest.clear();
+        }
+    }
+}
