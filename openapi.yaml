@@ -720,6 +720,8 @@ components:
             cross:
               oneOf:
                 - {const: all, description: Every pair of fields but texts and vectors.}
+                - const: few
+                  description: Pairs of categories and bins, in examples of up to 20 values. The default for `auto` regression.
                 - {type: array, items: {type: array, items: *string, minItems: 2, maxItems: 3}}
         pending: *pending
         shadow_of: *champion

@@ -47,7 +47,15 @@ def cases(bench: Bench) -> Iterator[Case]:
     yield Case("Keys missing at random", learn("missing.ndjson"), vw("missing.vw"))
     yield Case("Keys nested", learn("nested.ndjson"), vw("nested.vw"))
     yield Case("A tenth of the rows", learn("small.ndjson"), vw("small.vw"))
-    for algorithm, options in [("sgd", "--sgd"), ("adaptive", ""), ("ftrl", "--ftrl"), ("pa", ""), ("arow", ""), ("cw", ""), ("scw", "")]:
+    for algorithm, options in [
+        ("sgd", "--sgd"),
+        ("adaptive", ""),
+        ("ftrl", "--ftrl"),
+        ("pa", ""),
+        ("arow", ""),
+        ("cw", ""),
+        ("scw", ""),
+    ]:
         yield Case(f"Learner {algorithm}", learn("missing.ndjson", named(algorithm)), vw("missing.vw", options))
     yield Case("Task multiclass, as the default model", learn("click.ndjson", {"task": "multiclass"}), vw())
     yield Case("Task regression", learn("click.ndjson", {"task": "regression"}), vw(options="--loss_function squared"))
@@ -55,12 +63,20 @@ def cases(bench: Bench) -> Iterator[Case]:
     for extension in ["vw", "csv", "libsvm"]:
         yield Case(f"Format {extension} to /learn/stream", learn(f"small.{extension}"), vw("small.vw"))
     yield Case("Format NDJSON in gzip", learn("small.ndjson.gz"), vw("small.vw.gz", "--compressed"))
-    yield Case("Crosses, 13 by 26", learn("small-nested.ndjson", {**BINARY, "features": {"cross": [["i", "c"]]}}), vw("small.vw", "-q ic"))
+    yield Case(
+        "Crosses, 13 by 26",
+        learn("small-nested.ndjson", {**BINARY, "features": {"cross": [["i", "c"]]}}),
+        vw("small.vw", "-q ic"),
+    )
     yield Case("Vectors of 384 numbers", learn("vectors.ndjson"), vw("vectors.vw"))
     yield Case("Text ten times as long", learn("long.ndjson", text), vw("long.vw", ngrams))
     yield Case("Text in Cyrillic", learn("cyrillic.ndjson", text), vw("cyrillic.vw", ngrams))
     for count in [100, 1000]:
-        yield Case(f"Text, {count} classes", learn(f"classes{count}.ndjson", text), vw(f"classes{count}.vw", f"--oaa {count} --ngram 2 -b 24"))
+        yield Case(
+            f"Text, {count} classes",
+            learn(f"classes{count}.ndjson", text),
+            vw(f"classes{count}.vw", f"--oaa {count} --ngram 2 -b 24"),
+        )
     for bits in [18, 28]:
         yield Case(f"bits {bits}", learn("click.ndjson", {**BINARY, "bits": bits}), vw(options=f"-b {bits}"))
     yield Case("Learning with answers", learn("click.ndjson", query="?predictions=true"), vw(options="-p /dev/null"))

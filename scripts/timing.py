@@ -41,14 +41,28 @@ def timed(work: Callable[[], object]) -> float:
 
 
 def run(*command: object) -> str:
-    return subprocess.run(list(map(str, command)), check=True, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT).stdout
+    return subprocess.run(
+        list(map(str, command)), check=True, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ).stdout
 
 
 def upload(server: Server, path: str, file: Path) -> subprocess.Popen[bytes]:
     """Starts curl. The format and the compression follow the file's name."""
     url = f"{server.url}{path}{'&' if '?' in path else '?'}format={file.suffixes[0][1:]}"
     encoding = "gzip" if file.suffix == ".gz" else "identity"
-    command = ["curl", "-sSf", "-o", "/dev/null", "-X", "POST", "-H", f"Content-Encoding: {encoding}", "-T", str(file), url]
+    command = [
+        "curl",
+        "-sSf",
+        "-o",
+        "/dev/null",
+        "-X",
+        "POST",
+        "-H",
+        f"Content-Encoding: {encoding}",
+        "-T",
+        str(file),
+        url,
+    ]
     return subprocess.Popen(command)
 
 
@@ -82,7 +96,8 @@ class Bench:
         """Its loss is shown where it is the same measure as learnd's."""
         file, model = self.files[name], self.files.folder / "peer.model"
         command = [sys.executable, "-m", "vowpalwabbit", "-d", file]
-        options = f"{'' if '-b' in options.split() else '-b 22'} {'' if 'loss_function' in options else '--loss_function logistic'} {options}"
+        options += "" if "-b" in options.split() else " -b 22"
+        options += "" if "--loss_function" in options else " --loss_function logistic"
         if predicts:
             run(*command, *options.split(), "--quiet", "-f", model)
             options = f"-t -i {model} -p /dev/null"
@@ -102,7 +117,9 @@ class Bench:
     def predict(self, name: str, query: str = "") -> Measured:
         file = self.files[name]
         with self.server(BINARY, name) as server:
-            return Measured(self.files.rows(name) / timed(lambda: finish(upload(server, f"/models/m/predict/stream{query}", file))))
+            return Measured(
+                self.files.rows(name) / timed(lambda: finish(upload(server, f"/models/m/predict/stream{query}", file)))
+            )
 
     def writers(self, count: int, models: int) -> Measured:
         """The click workload, dealt among several streams."""
@@ -115,7 +132,9 @@ class Bench:
             for model in range(models):
                 server.json("PUT", f"/models/m{model}", BINARY)
             paths = [f"/models/m{position % models}/learn/stream" for position in range(count)]
-            seconds = timed(lambda: finish(*[upload(server, path, part) for path, part in zip(paths, parts, strict=True)]))
+            seconds = timed(
+                lambda: finish(*[upload(server, path, part) for path, part in zip(paths, parts, strict=True)])
+            )
         for part in parts:
             part.unlink()
         return Measured(len(lines) / seconds)
@@ -151,7 +170,9 @@ class Bench:
             return self.wrk(f"{server.url}/models/m/{path}", rows)
 
     def bare_handler(self) -> Measured:
-        with subprocess.Popen([self.binary.parent / "examples" / "bare_handler"], stdout=subprocess.PIPE, text=True) as peer:
+        with subprocess.Popen(
+            [self.binary.parent / "examples" / "bare_handler"], stdout=subprocess.PIPE, text=True
+        ) as peer:
             try:
                 return self.wrk(peer.stdout.readline().strip() if peer.stdout else "", 1)
             finally:
@@ -179,7 +200,9 @@ class Bench:
         with self.server(BINARY) as server:
             run("sh", "-c", f'cat "$@" | curl -sSf -X POST -T - {server.url}/models/m/learn/stream', "sh", *files)
             loss_of(server, len(files) * self.files.rows("click"))
-            return Measured(int(Path(f"/proc/{server.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1000, " MB")
+            return Measured(
+                int(Path(f"/proc/{server.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1000, " MB"
+            )
 
     def command(self, verb: str, name: str, *options: str) -> Measured:
         file, model, rows = self.files[name], self.files.folder / "model.learnd", self.files.rows(name)
@@ -192,7 +215,10 @@ class Bench:
         if verb == "train":
             quality = json.loads(run(self.binary, "inspect", model, "--json"))["quality"]
             return Measured(rows / seconds, loss=quality["lifetime"]["log_loss"])
-        return Measured(rows / timed(lambda: subprocess.run([self.binary, verb, model, file], stdout=subprocess.DEVNULL, check=True)))
+        return Measured(
+            rows
+            / timed(lambda: subprocess.run([self.binary, verb, model, file], stdout=subprocess.DEVNULL, check=True))
+        )
 
     def python_client(self) -> Measured:
         sys.path.insert(0, str(ROOT / "clients" / "python"))

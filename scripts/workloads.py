@@ -22,7 +22,9 @@ def click_rows(count: int) -> Iterator[Row]:
     numbers = np.floor(rng.lognormal(np.linspace(0, 5, NUMBERS), 1.5, (count, NUMBERS))).astype(np.int64)
     sizes = np.geomspace(3, 10_000_000, CATEGORIES)
     ranks = np.floor((sizes + 1) ** rng.random((count, CATEGORIES))).astype(np.uint64)
-    codes = (ranks * np.uint64(2654435761) + np.arange(CATEGORIES, dtype=np.uint64) * np.uint64(40503)) % np.uint64(2**32)
+    codes = (ranks * np.uint64(2654435761) + np.arange(CATEGORIES, dtype=np.uint64) * np.uint64(40503)) % np.uint64(
+        2**32
+    )
     effects = np.sin(codes.astype(np.float64)) * 0.4
     score = effects.sum(axis=1) + (np.log1p(numbers) - np.log1p(numbers).mean(axis=0)) @ rng.normal(0, 0.15, NUMBERS)
     labels = rng.random(count) < 1 / (1 + np.exp(score.mean() + 1.2 - score))
@@ -78,7 +80,10 @@ def vw_line(label: int, features: dict[str, Any]) -> str:
 
 def libsvm_line(label: int, features: dict[str, Any]) -> str:
     """A category's index is its code."""
-    cells = {int(value, 16) + 99 if name[0] == "C" else int(name[1:]): 1 if name[0] == "C" else value for name, value in features.items()}
+    cells = {
+        int(value, 16) + 99 if name[0] == "C" else int(name[1:]): 1 if name[0] == "C" else value
+        for name, value in features.items()
+    }
     return f"{label} " + " ".join(f"{index}:{value}" for index, value in sorted(cells.items()))
 
 

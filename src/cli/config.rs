@@ -69,9 +69,13 @@ fn read_file(path: &Path) -> anyhow::Result<Table> {
 
 /// The setting that a variable names, without its prefix.
 fn setting<'a>(settings: &'a mut Table, name: &str) -> Option<&'a mut Value> {
-    settings.iter_mut().filter(|(key, value)| !(*key == "models" && value.is_table())).find_map(|(key, value)| match value {
-        Value::Table(section) => setting(section, name.strip_prefix(key.as_str())?.strip_prefix('_')?.trim_start_matches('_')),
-        _ => (key == name).then_some(value),
+    settings.iter_mut().filter(|(key, value)| !(*key == "models" && value.is_table())).find_map(|(key, value)| {
+        match value {
+            Value::Table(section) => {
+                setting(section, name.strip_prefix(key.as_str())?.strip_prefix('_')?.trim_start_matches('_'))
+            }
+            _ => (key == name).then_some(value),
+        }
     })
 }
 
@@ -92,19 +96,27 @@ impl Config {
             ensure!(name != "API_KEY" || !text.is_empty(), "LEARND_API_KEY is empty; set a key, or unset the variable");
             match setting(&mut settings, &name.to_lowercase()) {
                 Some(Value::String(value)) => *value = text,
-                Some(value @ Value::Array(_)) if !text.starts_with('[') => *value = text.split(',').map(str::trim).collect::<Vec<_>>().into(),
-                Some(value) => *value = text.parse().map_err(|_| anyhow!("{variable} must be a TOML {}", value.type_str()))?,
+                Some(value @ Value::Array(_)) if !text.starts_with('[') => {
+                    *value = text.split(',').map(str::trim).collect::<Vec<_>>().into()
+                }
+                Some(value) => {
+                    *value = text.parse().map_err(|_| anyhow!("{variable} must be a TOML {}", value.type_str()))?
+                }
                 None => unknown_variables.push(variable),
             }
         }
-        let config = serde_path_to_error::deserialize(settings).map_err(|error: serde_path_to_error::Error<toml::de::Error>| {
-            let (path, message) = (error.path().to_string(), error.inner().message());
-            match message.split_once(", expected") {
-                // What was found instead may be a key.
-                Some((_, expected)) if path.starts_with("keys") || path == "api_key" => anyhow!("the setting {path} is wrong: expected{expected}"),
-                _ => anyhow!("the setting {path} is wrong: {message}"),
-            }
-        })?;
+        let config = serde_path_to_error::deserialize(settings).map_err(
+            |error: serde_path_to_error::Error<toml::de::Error>| {
+                let (path, message) = (error.path().to_string(), error.inner().message());
+                match message.split_once(", expected") {
+                    // What was found instead may be a key.
+                    Some((_, expected)) if path.starts_with("keys") || path == "api_key" => {
+                        anyhow!("the setting {path} is wrong: expected{expected}")
+                    }
+                    _ => anyhow!("the setting {path} is wrong: {message}"),
+                }
+            },
+        )?;
         Self { unknown_variables, ..config }.checked()
     }
 
@@ -131,13 +143,17 @@ impl Config {
             ("limits.header_seconds", limits.header_seconds, 0.001, 1e6),
             ("limits.stall_seconds", limits.stall_seconds, 0.001, 1e6),
         ];
-        if let Some((name, value, low, high)) = ranges.into_iter().find(|&(_, value, low, high)| !(low..=high).contains(&value)) {
+        if let Some((name, value, low, high)) =
+            ranges.into_iter().find(|&(_, value, low, high)| !(low..=high).contains(&value))
+        {
             bail!("the setting {name} must be from {low} to {high}, not {value}");
         }
         if limits.table_bytes == 0 {
-            let mut system = sysinfo::System::new().context("the size of the memory is unknown; set limits.table_bytes")?;
+            let mut system =
+                sysinfo::System::new().context("the size of the memory is unknown; set limits.table_bytes")?;
             system.refresh_memory();
-            limits.table_bytes = system.cgroup_limits().map_or(u64::MAX, |cgroup| cgroup.total_memory).min(system.total_memory());
+            limits.table_bytes =
+                system.cgroup_limits().map_or(u64::MAX, |cgroup| cgroup.total_memory).min(system.total_memory());
         }
         Ok(self)
     }

@@ -53,7 +53,8 @@ fn pick<'a>(rng: &mut Rng, choices: &[&'a str]) -> &'a str {
 
 /// An impression, and whether it is clicked. One effect needs a cross, which the challenger has.
 fn impression(rng: &mut Rng, taste: f64) -> (Value, bool) {
-    let (device, topic) = (pick(rng, &["phone", "tablet", "desktop"]), pick(rng, &["travel", "shoes", "games", "loans"]));
+    let (device, topic) =
+        (pick(rng, &["phone", "tablet", "desktop"]), pick(rng, &["travel", "shoes", "games", "loans"]));
     let (age, country) = (rng.u32(18..70), pick(rng, &["FR", "NO", "JP", "BR", "KE"]));
     let liked = if matches!(topic, "travel" | "games") { 1.6 } else { -1.6 };
     let suits = if (device == "phone") == matches!(topic, "games" | "shoes") { 0.9 } else { -0.9 };
@@ -93,32 +94,51 @@ fn lines(examples: impl Iterator<Item = Value>) -> String {
 impl Client {
     fn send(&self, method: &str, path: &str, body: String) -> anyhow::Result<()> {
         let request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
-        self.agent.run(request.header("authorization", format!("Bearer {}", self.key)).body(body)?)?.body_mut().read_to_vec()?;
+        self.agent
+            .run(request.header("authorization", format!("Bearer {}", self.key)).body(body)?)?
+            .body_mut()
+            .read_to_vec()?;
         Ok(())
     }
 
     fn feed(&self) -> anyhow::Result<()> {
         let specs = [
             ("clicks", json!({"task": "binary", "pending": {"ttl_seconds": 2, "default_label": 0}})),
-            ("clicks-crossed", json!({"task": "binary", "shadow_of": "clicks", "features": {"cross": [["user.device", "ad"]]}})),
+            (
+                "clicks-crossed",
+                json!({"task": "binary", "shadow_of": "clicks", "features": {"cross": [["user.device", "ad"]]}}),
+            ),
             ("demand", json!({"task": "regression"})),
         ];
-        specs.into_iter().try_for_each(|(name, spec)| self.send("PUT", &format!("/models/{name}"), spec.to_string()))?;
+        specs
+            .into_iter()
+            .try_for_each(|(name, spec)| self.send("PUT", &format!("/models/{name}"), spec.to_string()))?;
         let (mut rng, mut clicks, run) = (Rng::with_seed(1), std::collections::VecDeque::new(), fastrand::u16(..));
         for step in 0.. {
-            let taste = if step / STEPS_PER_TASTE % 2 == 0 { 1.0 } else { -1.0 };
-            let shown: Vec<_> = (0..50).map(|place| (format!("{run}-{step}-{place}"), impression(&mut rng, taste))).collect();
+            let taste = if (step / STEPS_PER_TASTE).is_multiple_of(2) { 1.0 } else { -1.0 };
+            let shown: Vec<_> =
+                (0..50).map(|place| (format!("{run}-{step}-{place}"), impression(&mut rng, taste))).collect();
             let impressions = shown.iter().map(|(id, (features, _))| json!({"id": id, "features": features}));
             self.send("POST", "/models/clicks/predict/stream?remember=true", lines(impressions))?;
-            clicks.push_back(lines(shown.iter().filter(|(_, (_, is_clicked))| *is_clicked).map(|(id, _)| json!({"id": id, "label": 1}))));
+            clicks.push_back(lines(
+                shown.iter().filter(|(_, (_, is_clicked))| *is_clicked).map(|(id, _)| json!({"id": id, "label": 1})),
+            ));
             if clicks.len() > LABEL_DELAY_STEPS {
                 self.send("POST", "/models/clicks/label/stream", clicks.pop_front().unwrap_or_default())?;
             }
             self.send("POST", "/learn/stream", lines((0..5).map(|_| message(&mut rng))))?;
-            self.send("POST", "/models/demand/learn/stream", lines((0..10).map(|hour| demand(&mut rng, 10 * step + hour))))?;
+            self.send(
+                "POST",
+                "/models/demand/learn/stream",
+                lines((0..10).map(|hour| demand(&mut rng, 10 * step + hour))),
+            )?;
             if step % 100 == 50 {
                 // Two mistakes, for the dashboard to show: a bad label, and a misspelt field.
-                self.send("POST", "/models/demand/learn", json!({"hour": 9, "temperature": 14, "label": "unknown"}).to_string())?;
+                self.send(
+                    "POST",
+                    "/models/demand/learn",
+                    json!({"hour": 9, "temperature": 14, "label": "unknown"}).to_string(),
+                )?;
                 self.send("POST", "/models/demand/predict", json!({"hour": 9, "temp": 14}).to_string())?;
                 self.send("POST", "/models/clicks/snapshots", String::new())?;
             }

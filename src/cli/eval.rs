@@ -43,7 +43,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     progress.finish();
     ensure!(scorecard.examples > 0, "there is no labelled example to score");
     if let unknown @ 1.. = scorecard.unknown_labels {
-        progress.note(&format!("warning: {unknown} labels are not classes of the model, and count as wrong; check --label"));
+        progress.note(&format!(
+            "warning: {unknown} labels are not classes of the model, and count as wrong; check --label"
+        ));
     }
     match args.json {
         true => writeln!(io::stdout(), "{}", serde_json::to_string(&scorecard.metrics(task))?)?,

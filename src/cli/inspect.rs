@@ -9,7 +9,9 @@ use super::offline::{describe, load_model, printable};
 
 /// Show a model file's spec, counts, quality and sparsity
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  learnd inspect clicks.learnd\n  learnd inspect clicks.learnd --weights > weights.csv")]
+#[command(
+    after_help = "Examples:\n  learnd inspect clicks.learnd\n  learnd inspect clicks.learnd --weights > weights.csv"
+)]
 pub struct Args {
     /// A model file, from `learnd train` or from a snapshot
     model: PathBuf,
@@ -35,7 +37,8 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     })?;
     let (spec, quality, classes) = (model.spec(), model.quality(), model.classes());
     let (cells, classes) = (1u64 << spec.bits, json!(classes.spellings().collect::<Vec<_>>()));
-    let (lifetime, recent, sparsity) = (quality.lifetime(spec.task), quality.recent(spec.task), 1.0 - nonzero as f64 / cells as f64);
+    let (lifetime, recent, sparsity) =
+        (quality.lifetime(spec.task), quality.recent(spec.task), 1.0 - nonzero as f64 / cells as f64);
     if args.json {
         let report = json!({
             "spec": spec,

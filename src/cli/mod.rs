@@ -18,11 +18,15 @@ pub use config::Config;
 
 /// An online machine-learning server: send it raw events, get predictions.
 #[derive(Parser)]
-#[command(name = "learnd", version, after_help = "Examples:
+#[command(
+    name = "learnd",
+    version,
+    after_help = "Examples:
   learnd serve
   learnd train history.csv --task binary --label clicked -o clicks.learnd
   learnd eval clicks.learnd later.csv --label clicked
-  learnd send history.csv --label clicked --model clicks")]
+  learnd send history.csv --label clicked --model clicks"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -39,7 +43,9 @@ enum Command {
     Inspect(inspect::Args),
     /// Print a script that completes learnd's commands in a shell
     #[command(after_help = "Example:\n  learnd completions bash > ~/.local/share/bash-completion/completions/learnd")]
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 async fn run(command: Command) -> anyhow::Result<()> {
@@ -71,7 +77,11 @@ pub fn main() -> ExitCode {
     match result {
         Ok(()) => ExitCode::SUCCESS,
         // The reader of a pipe, such as `head`, has all it wants.
-        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) => ExitCode::SUCCESS,
+        Err(error)
+            if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
         Err(error) => {
             _ = writeln!(io::stderr(), "learnd: {error:#}");
             ExitCode::FAILURE

@@ -18,7 +18,9 @@ use crate::record::hash;
 /// After a broken connection the file is sent again, and the server skips what it has learned.
 /// It does the same if this command is run again on an unchanged file within a day.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  learnd send history.csv.gz --label clicked --model clicks\n\nThe API key is read from LEARND_API_KEY.")]
+#[command(
+    after_help = "Example:\n  learnd send history.csv.gz --label clicked --model clicks\n\nThe API key is read from LEARND_API_KEY."
+)]
 pub struct Args {
     /// The files to send; - is standard input
     #[arg(required = true, value_name = "FILE")]
@@ -89,7 +91,8 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         let pem = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
         tls = tls.root_certs(RootCerts::new_with_certs(&[Certificate::from_pem(&pem)?]));
     }
-    let config = ureq::Agent::config_builder().http_status_as_error(false).timeout_connect(Some(Duration::from_secs(10)));
+    let config =
+        ureq::Agent::config_builder().http_status_as_error(false).timeout_connect(Some(Duration::from_secs(10)));
     let agent = config.max_redirects(0).tls_config(tls.build()).build().into();
     for (position, path) in args.files.iter().enumerate() {
         let repeats = args.files[..position].iter().filter(|earlier| *earlier == path).count();
@@ -98,7 +101,9 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         reading.rejected.count += answer.rejected.saturating_sub(answer.errors.len() as u64);
         let Answer { learned, rejected, skipped, .. } = answer;
         let note = if skipped > 0 && learned == 0 { " (learned before; --again learns them again)" } else { "" };
-        reading.progress.print(&format!("{}: learned {learned}, rejected {rejected}, skipped {skipped}{note}", path.display()));
+        reading
+            .progress
+            .print(&format!("{}: learned {learned}, rejected {rejected}, skipped {skipped}{note}", path.display()));
     }
     reading.progress.finish();
     reading.rejected.verdict()
@@ -128,7 +133,9 @@ fn send(args: &Args, agent: &ureq::Agent, reading: &Reading, path: &Path, repeat
     let url = stream_url(args, path);
     let file = path.metadata().ok().filter(|metadata| metadata.is_file() && path != Path::new("-"));
     let key = match &file {
-        Some(file) if !args.again => hash::wide(&format!("{:?} {} {:?} {repeats}", path.canonicalize()?, file.len(), file.modified()?)),
+        Some(file) if !args.again => {
+            hash::wide(&format!("{:?} {} {:?} {repeats}", path.canonicalize()?, file.len(), file.modified()?))
+        }
         _ => [fastrand::u64(..), fastrand::u64(..)],
     };
     let post = |body: &mut dyn Read| {
@@ -143,20 +150,29 @@ fn send(args: &Args, agent: &ureq::Agent, reading: &Reading, path: &Path, repeat
     let copy = file.is_none().then(tempfile::tempfile).transpose()?;
     let mut source = Source { input: reading.open(path)?, copy, failure: None };
     // An empty stream finds a wrong URL, model or key before a large file is on its way.
-    let mut result = post(&mut io::empty()).map_err(|error| anyhow!("cannot reach {} ({error}); is learnd serving there?", args.url)).map(Ok)?;
+    let mut result = post(&mut io::empty())
+        .map_err(|error| anyhow!("cannot reach {} ({error}); is learnd serving there?", args.url))
+        .map(Ok)?;
     if matches!(result, Ok((200, Some(_)))) {
         result = post(&mut source);
     }
-    let (mut deadline, mut pause) = (Instant::now() + Duration::from_secs(args.retry_seconds), Duration::from_millis(200));
+    let (mut deadline, mut pause) =
+        (Instant::now() + Duration::from_secs(args.retry_seconds), Duration::from_millis(200));
     loop {
         let cause = match result {
             _ if source.failure.is_some() => bail!("cannot read it: {}", source.failure.unwrap_or_default()),
             Ok((200, Some(answer))) => return Ok(answer),
             Ok((422, Some(answer))) if answer.code == "invalid_example" => return Ok(answer),
-            Ok((status @ (408 | 429 | 502..=504 | 507), answer)) => answer.map_or(format!("status {status}"), |answer| answer.detail),
+            Ok((status @ (408 | 429 | 502..=504 | 507), answer)) => {
+                answer.map_or(format!("status {status}"), |answer| answer.detail)
+            }
             Ok((_, Some(answer))) if answer.code == "invalid_body" => answer.detail,
-            Ok((_, Some(answer))) if answer.code == "idempotency_conflict" => bail!("it was sent before with other options; use --again to learn it anew"),
-            Ok((status, answer)) => bail!("the server answered {status}: {}", printable(&answer.unwrap_or_default().detail)),
+            Ok((_, Some(answer))) if answer.code == "idempotency_conflict" => {
+                bail!("it was sent before with other options; use --again to learn it anew")
+            }
+            Ok((status, answer)) => {
+                bail!("the server answered {status}: {}", printable(&answer.unwrap_or_default().detail))
+            }
             Err(error) => error.to_string(),
         };
         if Instant::now() + pause > deadline {

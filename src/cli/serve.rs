@@ -35,7 +35,8 @@ pub struct Args {
 
 impl Args {
     pub fn config(self) -> anyhow::Result<Config> {
-        let variables = std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
+        let variables =
+            std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
         let mut config = Config::load(self.config.as_deref(), variables)?;
         config.listen = self.listen.unwrap_or(config.listen);
         config.data_dir = self.data_dir.unwrap_or(config.data_dir);
@@ -64,12 +65,18 @@ pub async fn serve(config: Config, on_ready: impl FnOnce(String)) -> anyhow::Res
     let files = rlimit::increase_nofile_limit(1 << 20).unwrap_or(u64::MAX) as usize;
     limits.connections = limits.connections.min(files.saturating_sub(1024).max(files / 2));
 
-    let service = Service::new(Arc::new(LocalStore::open(Arc::new(RealDisk), &config.data_dir)?), limits, config.snapshots);
-    let access = Access { keys: config.keys, allowed_hosts: config.allowed_hosts, allows_local_names: !address.ip().is_loopback() };
+    let service =
+        Service::new(Arc::new(LocalStore::open(Arc::new(RealDisk), &config.data_dir)?), limits, config.snapshots);
+    let access = Access {
+        keys: config.keys,
+        allowed_hosts: config.allowed_hosts,
+        allows_local_names: !address.ip().is_loopback(),
+    };
     let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
     tracing::info!(data_dir = %config.data_dir.display(), "listening on {url}");
     let drain = Duration::from_secs_f64(config.drain_seconds);
-    let serving = tokio::spawn(http::serve(App::new(service.clone(), access, config.data_dir), listener, tls, shutdown, drain));
+    let serving =
+        tokio::spawn(http::serve(App::new(service.clone(), access, config.data_dir), listener, tls, shutdown, drain));
     let working = async {
         service.recover(&config.models).await?;
         tracing::info!("ready");
@@ -87,22 +94,32 @@ pub async fn serve(config: Config, on_ready: impl FnOnce(String)) -> anyhow::Res
 }
 
 fn start_logging(config: &Config) -> anyhow::Result<()> {
-    let level: tracing::Level = config.log.level.parse().map_err(|_| anyhow!("the setting log.level must be error, warn, info or debug"))?;
+    let level: tracing::Level =
+        config.log.level.parse().map_err(|_| anyhow!("the setting log.level must be error, warn, info or debug"))?;
     let filter = EnvFilter::new(format!("warn,learnd={level}"));
     // A log on a full disk must not take the server down with it.
-    let builder = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    let builder = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
     match config.log.format {
         LogFormat::Json => builder.json().flatten_event(true).init(),
         LogFormat::Plain => builder.with_ansi(io::stderr().is_terminal()).init(),
     }
-    config.unknown_variables.iter().for_each(|variable| tracing::warn!(variable, "this variable names no setting, and is ignored"));
+    config
+        .unknown_variables
+        .iter()
+        .for_each(|variable| tracing::warn!(variable, "this variable names no setting, and is ignored"));
     Ok(())
 }
 
 async fn listen(config: &Config) -> anyhow::Result<TcpListener> {
     let listen = &config.listen;
-    let found = tokio::net::lookup_host(listen).await.ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
-    let address = found.with_context(|| format!("cannot listen on \"{listen}\"; give a host and a port, such as 127.0.0.1:8080"))?;
+    let found =
+        tokio::net::lookup_host(listen).await.ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    let address = found
+        .with_context(|| format!("cannot listen on \"{listen}\"; give a host and a port, such as 127.0.0.1:8080"))?;
     ensure!(
         address.ip().is_loopback() || !config.keys.is_empty() || config.allow_no_key,
         "{address} is not a loopback address, so anyone who reaches it could train, read and delete models; \
@@ -121,7 +138,9 @@ fn lock(data_dir: &Path) -> anyhow::Result<File> {
     // A directory that was just made must outlive a power cut too. Its parent may be unreadable.
     _ = RealDisk.sync_dir(&data_dir.join(".."));
     match file.try_lock() {
-        Err(TryLockError::WouldBlock) => bail!("the data directory {shown} is locked: another learnd is using it; stop that one, or choose another --data-dir"),
+        Err(TryLockError::WouldBlock) => bail!(
+            "the data directory {shown} is locked: another learnd is using it; stop that one, or choose another --data-dir"
+        ),
         locked => locked.with_context(|| format!("cannot lock the data directory {shown}")).map(|()| file),
     }
 }

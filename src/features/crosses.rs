@@ -69,7 +69,7 @@ impl Expander {
     /// Whether any row of the batch might count more than `limit` features.
     pub fn may_exceed(&self, plan: &Plan<'_>, limit: u64) -> bool {
         let ngrams = u64::from(self.settings.ngrams.unwrap_or(1));
-        self.crosses_all || !self.crosses.is_empty() || plan.batch.size() as u64 * ngrams > limit
+        (self.crosses_all && !self.crosses_few) || !self.crosses.is_empty() || plan.batch.size() as u64 * ngrams > limit
     }
 
     /// Counts a row's values, words, n-grams and crosses without expanding it.

@@ -27,16 +27,8 @@ impl Group {
     /// The number of groups.
     pub const COUNT: usize = 8;
     /// The groups, in the order of an example's features.
-    pub const ALL: [Self; Self::COUNT] = [
-        Self::Bias,
-        Self::Categories,
-        Self::Linear,
-        Self::Bins,
-        Self::Words,
-        Self::Pairs,
-        Self::Unseen,
-        Self::Crosses,
-    ];
+    pub const ALL: [Self; Self::COUNT] =
+        [Self::Bias, Self::Categories, Self::Linear, Self::Bins, Self::Words, Self::Pairs, Self::Unseen, Self::Crosses];
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -6,9 +6,7 @@ use super::key_set::KeySet;
 use super::settings::Treatment;
 use super::statistics::Observations;
 use super::text::Terms;
-use super::{
-    Cross, Examples, FeatureSettings, Group, Numbers, Part, Plan, Provenance, Statistics,
-};
+use super::{Cross, CrossRule, Examples, FeatureSettings, Group, Numbers, Part, Plan, Provenance, Statistics};
 use crate::record::{FieldId, Row, Token, Value, hash};
 use crate::weights::Feature;
 
@@ -16,6 +14,10 @@ use crate::weights::Feature;
 const CATEGORY_NORM: f32 = 1.4;
 /// Cell values stay below this, so that sums of their squares fit an `f32`.
 pub(super) const MAX_VALUE: f32 = 1e15;
+/// An example with no more values than this has few.
+const FEW_VALUES: usize = 20;
+/// Crosses that nobody asked for must prove themselves, so they start smaller.
+const FEW_CROSSES_NORM: f32 = 0.7;
 const BIAS_KEY: u64 = 0;
 
 /// A model's fixed rules for expanding.
@@ -24,7 +26,10 @@ pub struct Expander {
     /// The settings, with defaults filled in.
     pub settings: FeatureSettings,
     pub(super) is_raw: bool,
+    /// Whether the fields that are crossed are all crossed with each other.
     pub(super) crosses_all: bool,
+    /// Whether that is done only in small examples, and without numbers as quantities.
+    pub(super) crosses_few: bool,
     /// A regression must extrapolate, so its numbers are clipped later.
     pub(super) extrapolates: bool,
     /// Each listed cross, as the positions of its names, in order.
@@ -37,8 +42,7 @@ impl Expander {
     pub fn new(settings: FeatureSettings, bits: u8, extrapolates: bool) -> Self {
         let names = settings.crossed_names();
         let positions = |cross: &Vec<String>| {
-            let mut positions: Vec<_> =
-                cross.iter().filter_map(|name| names.binary_search(&name).ok()).collect();
+            let mut positions: Vec<_> = cross.iter().filter_map(|name| names.binary_search(&name).ok()).collect();
             positions.sort_unstable();
             positions
         };
@@ -47,7 +51,8 @@ impl Expander {
         crosses.dedup();
         Self {
             is_raw: settings.numbers == Numbers::Raw,
-            crosses_all: matches!(settings.cross, Cross::All(_)),
+            crosses_all: matches!(settings.cross, Some(Cross::Rule(_))),
+            crosses_few: settings.cross == Some(Cross::Rule(CrossRule::Few)),
             extrapolates,
             crosses,
             index_mask: (1 << bits) - 1,
@@ -114,13 +119,15 @@ impl<P: Provenance> Expansion<P> {
         self.reset();
         self.groups[Group::Bias as usize].push((rules.unsigned(BIAS_KEY, 1.0), P::default()));
         let mut values = row.values();
+        let is_few = rules.crosses_few && values.len() <= FEW_VALUES;
         while let Some((id, value)) = values.next() {
             let planned = plan.field(id);
-            let field = Field { id, hash: plan.batch.field_hash(id), crossed_as: planned.crossed_as };
+            let field =
+                Field { id, hash: plan.batch.field_hash(id), crossed_as: planned.crossed_as | u128::from(is_few) };
             match (planned.treatment, value) {
                 (Treatment::ByValue, Value::Word(word)) => {
                     self.category(rules, field, word, 1.0);
-                    if plan.is_plain() {
+                    if plan.is_plain() && !is_few {
                         // Categories come in runs, and a loop that does nothing else is far quicker.
                         let words = values.words();
                         self.category_count += words.len() as u32;
@@ -239,7 +246,8 @@ impl<P: Provenance> Expansion<P> {
             let (linear, bins) = super::numbers::scales(self.number_count as f32);
             scales[Group::Categories as usize] = CATEGORY_NORM / (self.category_count as f32).sqrt();
             scales[Group::Bins as usize] = bins;
-            scales[Group::Crosses as usize] = CATEGORY_NORM / cross_count.sqrt();
+            scales[Group::Crosses as usize] =
+                if rules.crosses_few { FEW_CROSSES_NORM } else { CATEGORY_NORM } / cross_count.sqrt();
             let numbers = &mut self.groups[Group::Linear as usize];
             numbers.iter_mut().for_each(|(feature, _)| feature.value *= linear);
             numbers.append(&mut self.dense);

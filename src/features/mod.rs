@@ -17,5 +17,5 @@ mod text;
 pub use example::{Example, Examples, Group};
 pub use expand::{Expander, Expansion};
 pub use origin::{Origin, Part, Provenance};
-pub use settings::{Cross, FeatureSettings, Numbers, Plan, covers};
+pub use settings::{Cross, CrossRule, FeatureSettings, Numbers, Plan, covers};
 pub use statistics::Statistics;

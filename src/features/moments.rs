@@ -6,7 +6,9 @@
 use bytemuck::{Pod, Zeroable};
 
 /// The moments follow about this many recent values.
-const MEMORY: u32 = 20_000;
+const MEMORY: u32 = 8000;
+/// From this many on, the moments of a centred field need only a sample of its values.
+const SAMPLED_FROM: u32 = 2000;
 const CLIP_DEVIATIONS: f64 = 6.0;
 /// This many clipped values in a row are a new level, not outliers.
 const NEW_LEVEL_RUN: u8 = 8;
@@ -55,6 +57,11 @@ impl Moments {
         self.centred != 0
     }
 
+    #[inline(always)]
+    pub fn needs_every_value(&self) -> bool {
+        self.released < SAMPLED_FROM || !self.is_centred() || self.clipped_run > 0
+    }
+
     /// A value in units of the field's usual size.
     #[inline(always)]
     pub fn standardise(&self, value: f64) -> f64 {
@@ -72,7 +79,8 @@ impl Moments {
     /// Its mean runs along with it, so a slope measured from there would come out twice too steep.
     #[inline(always)]
     pub fn since_start(&self, value: f64) -> Option<f64> {
-        (self.rising_run >= CLOCK_RUN && self.is_centred()).then(|| self.standardise(value) - self.standardise(self.smallest).max(-8.0))
+        (self.rising_run >= CLOCK_RUN && self.is_centred())
+            .then(|| self.standardise(value) - self.standardise(self.smallest).max(-8.0))
     }
 
     #[inline(always)]
@@ -114,7 +122,7 @@ impl Moments {
             self.clipped_run = 0;
         }
         self.released = (self.released + 1).min(MEMORY);
-        let rate = if self.released == MEMORY { 1.0 / f64::from(MEMORY) } else { 1.0 / f64::from(self.released) };
+        let rate = 1.0 / f64::from(self.released);
         self.mean += distance * rate;
         self.variance = (1.0 - rate) * (self.variance + distance * distance * rate);
     }
@@ -124,7 +132,8 @@ impl Moments {
     fn check_start(&mut self, value: f64) {
         let from_end = (value - self.smallest).min(self.largest - value);
         if from_end > 0.0 {
-            self.dwarfed_run = if 1e6 * from_end * from_end < self.variance { self.dwarfed_run.saturating_add(1) } else { 0 };
+            self.dwarfed_run =
+                if 1e6 * from_end * from_end < self.variance { self.dwarfed_run.saturating_add(1) } else { 0 };
         }
         if self.dwarfed_run >= NEW_LEVEL_RUN {
             (self.mean, self.variance, self.released, self.dwarfed_run) = (value, 0.0, 1, 0);

@@ -67,7 +67,8 @@ impl<P: Provenance> Expansion<P> {
         let middle = hash::combine(key, salt::MIDDLE_BIN | bits >> 50);
         let (fine, crossed) = if number.is_integer() {
             let exact = hash::combine(!key ^ u64::from(number.digits.unwrap_or(0)), bits);
-            (exact, exact)
+            // Nobody has said that a large integer is an id, and as a quantity it would never recur.
+            (exact, if rules.crosses_few && number.value.abs() > 100.0 { middle } else { exact })
         } else {
             (hash::combine(key, salt::FINE_BIN | bits >> 48), middle)
         };
@@ -89,8 +90,11 @@ impl<P: Provenance> Expansion<P> {
     ) {
         let (key, value) = (field.key_at(position), value.clamp(-MAX_MAGNITUDE, MAX_MAGNITUDE));
         self.number_count += 1;
-        self.observations.numbers.push((key, value));
-        let (z, known, is_centred) = match statistics.moments(key) {
+        let moments = statistics.moments(key);
+        if statistics.samples_next() || moments.is_none_or(|field| field.needs_every_value()) {
+            self.observations.numbers.push((key, value));
+        }
+        let (z, known, is_centred) = match moments {
             Some(field) => match field.since_start(value).filter(|_| rules.extrapolates) {
                 Some(z) => (CLOCK_GAIN * z, field.released, false),
                 None => (field.standardise(value), field.released, field.is_centred()),
@@ -117,17 +121,13 @@ impl<P: Provenance> Expansion<P> {
         if value != 0.0 {
             let origin = P::of(field.id, part(position));
             self.groups[Group::Linear as usize].push((rules.unsigned(key, value), origin));
-            self.join_crosses(field, key, value, part(position));
+            if !rules.crosses_few {
+                self.join_crosses(field, key, value, part(position));
+            }
         }
     }
 
-    pub(super) fn vector(
-        &mut self,
-        rules: &Expander,
-        statistics: &Statistics,
-        mut field: Field,
-        vector: Vector<'_>,
-    ) {
+    pub(super) fn vector(&mut self, rules: &Expander, statistics: &Statistics, mut field: Field, vector: Vector<'_>) {
         if rules.crosses_all {
             field.crossed_as = 0;
         }
@@ -137,16 +137,18 @@ impl<P: Provenance> Expansion<P> {
             }
             return;
         }
-        let first = self.observations.numbers.len();
         let (mut variance, mut length_squared) = (0.0, 0.0);
         self.distances.clear();
         for (position, value) in vector.numbers() {
             let (key, value) = (field.key_at(Some(position)), value.clamp(-MAX_MAGNITUDE, MAX_MAGNITUDE));
-            let (mean, spread) = statistics.moments(key).map_or((0.0, 0.0), |at| (at.mean, at.variance));
+            let moments = statistics.moments(key);
+            let (mean, spread) = moments.map_or((0.0, 0.0), |at| (at.mean, at.variance));
             variance += spread;
             length_squared += (value - mean) * (value - mean);
             self.distances.push(value - mean);
-            self.observations.numbers.push((key, value));
+            if statistics.samples_next() || moments.is_none_or(|field| field.needs_every_value()) {
+                self.observations.numbers.push((key, value));
+            }
         }
         if variance > 0.0 && statistics.examples > 12 {
             self.trust = self.trust.min((WILD_DEVIATIONS.powi(2) * variance / length_squared) as f32);
@@ -154,7 +156,7 @@ impl<P: Provenance> Expansion<P> {
         // No vector counts as more than three times the usual length.
         let scale = (DENSE_NORM_SQUARED / variance.max(length_squared / 9.0).max(1e-300)).sqrt();
         for (offset, (position, _)) in vector.numbers().enumerate() {
-            let key = self.observations.numbers[first + offset].0;
+            let key = field.key_at(Some(position));
             let value = (self.distances[offset] * scale) as f32;
             self.dense.push((rules.unsigned(key, value), P::of(field.id, part(Some(position)))));
             self.join_crosses(field, key, value, part(Some(position)));

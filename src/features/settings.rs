@@ -22,25 +22,22 @@ pub enum Numbers {
 
 /// Which fields are crossed.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-#[serde(untagged, expecting = "expected \"all\", or a list such as [[\"user\", \"ad\"]]")]
+#[serde(untagged, expecting = "expected \"all\", \"few\", or a list such as [[\"user\", \"ad\"]]")]
 pub enum Cross {
-    /// Every pair of fields but texts and vectors.
-    All(All),
+    /// A rule that needs no names.
+    Rule(CrossRule),
     /// Pairs and triples of fields or namespaces.
     Listed(Vec<Vec<String>>),
 }
 
-/// The word `all`.
+/// Crosses that are not listed.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum All {
+pub enum CrossRule {
+    /// Every pair of fields but texts and vectors.
     All,
-}
-
-impl Default for Cross {
-    fn default() -> Self {
-        Self::Listed(Vec::new())
-    }
+    /// Pairs of categories and numbers' bins, in examples with few fields.
+    Few,
 }
 
 /// The `features` of a spec. A name stands for a field or for a whole namespace.
@@ -58,7 +55,7 @@ pub struct FeatureSettings {
     /// Fields that do not count.
     pub ignore: Vec<String>,
     /// Fields that also count in combination.
-    pub cross: Cross,
+    pub cross: Option<Cross>,
 }
 
 /// Whether `name`, from a spec, is `field` or a namespace around it.
@@ -68,7 +65,7 @@ pub fn covers(name: &str, field: &str) -> bool {
 
 impl FeatureSettings {
     /// Fills in defaults, or says why the settings cannot work.
-    pub fn complete(&mut self) -> Result<(), String> {
+    pub fn complete(&mut self, crosses_by_default: bool) -> Result<(), String> {
         let ngrams = *self.ngrams.get_or_insert(if self.numbers == Numbers::Raw { 1 } else { 2 });
         if !(1..=MAX_NGRAMS).contains(&ngrams) {
             return Err(format!("features.ngrams must be from 1 to {MAX_NGRAMS}, not {ngrams}"));
@@ -76,9 +73,14 @@ impl FeatureSettings {
         if self.names().count() > MAX_NAMES {
             return Err(format!("features may list {MAX_NAMES} names; use namespaces for more"));
         }
-        let crosses = match &mut self.cross {
+        let usual = if crosses_by_default && self.numbers == Numbers::Auto {
+            Cross::Rule(CrossRule::Few)
+        } else {
+            Cross::Listed(Vec::new())
+        };
+        let crosses = match self.cross.get_or_insert(usual) {
             Cross::Listed(crosses) => &mut crosses[..],
-            Cross::All(_) => &mut [],
+            Cross::Rule(_) => &mut [],
         };
         let lists = [&mut self.text, &mut self.categorical, &mut self.ignore];
         for name in lists.into_iter().chain(crosses).flatten() {
@@ -88,9 +90,7 @@ impl FeatureSettings {
             return Err(format!("features.cross takes pairs and triples of names, not {cross:?}"));
         }
         if self.crossed_names().len() > MAX_CROSSED_NAMES {
-            return Err(format!(
-                "features.cross may use {MAX_CROSSED_NAMES} names; cross namespaces, or use \"all\""
-            ));
+            return Err(format!("features.cross may use {MAX_CROSSED_NAMES} names; cross namespaces, or use \"all\""));
         }
         if let Some(name) = self.text.iter().find(|name| self.categorical.contains(name)) {
             return Err(format!("{name:?} is in both features.text and categorical; keep one"));
@@ -109,8 +109,8 @@ impl FeatureSettings {
 
     pub(super) fn crosses(&self) -> &[Vec<String>] {
         match &self.cross {
-            Cross::Listed(crosses) => crosses,
-            Cross::All(_) => &[],
+            Some(Cross::Listed(crosses)) => crosses,
+            _ => &[],
         }
     }
 
@@ -124,7 +124,7 @@ impl FeatureSettings {
 
     /// Looks each field of a batch up once, for all its rows.
     pub fn plan<'a>(&self, batch: &'a Batch) -> Plan<'a> {
-        let crosses_all = matches!(self.cross, Cross::All(_));
+        let crosses_all = self.cross == Some(Cross::Rule(CrossRule::All));
         if self.names().next().is_none() && !crosses_all {
             return Plan { batch, fields: Vec::new() };
         }

@@ -53,6 +53,12 @@ impl Statistics {
         })
     }
 
+    /// True for one example in four, chosen so as not to follow any period of the stream.
+    #[inline(always)]
+    pub(super) fn samples_next(&self) -> bool {
+        self.examples.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 62 == 0
+    }
+
     #[inline(always)]
     fn probe(&self, key: u64) -> (usize, &[Moments]) {
         let first = (key >> 32) as usize & self.slot_mask;

@@ -15,7 +15,10 @@ fn resemblance(record: &[u8], read_as: Format) -> Option<&'static str> {
         [b'[', ..] if read_as != Format::Json => (Format::Json, "a JSON array; use --format json or ?format=json"),
         [b'{' | b'[', ..] => (Format::Ndjson, "JSON; use --format ndjson or ?format=ndjson"),
         _ if count(b'|') > 0 && count(b' ') > 0 => (Format::Vw, "VW text; use --format vw or ?format=vw"),
-        _ if second_word.contains(&b':') && !second_word.iter().any(|byte| b",;".contains(byte)) && (second_word[0].is_ascii_digit() || second_word.starts_with(b"qid:")) => {
+        _ if second_word.contains(&b':')
+            && !second_word.iter().any(|byte| b",;".contains(byte))
+            && (second_word[0].is_ascii_digit() || second_word.starts_with(b"qid:")) =>
+        {
             (Format::Libsvm, "LIBSVM; use --format libsvm or ?format=libsvm")
         }
         _ if count(b',') + count(b';') + count(b'\t') > 0 => (Format::Csv, "a table; use --format csv or ?format=csv"),

@@ -13,7 +13,10 @@ pub(super) fn utf8(record: &[u8]) -> Result<&str, Fault> {
     simdutf8::basic::from_utf8(record).map_err(|_| {
         let before = record.utf8_chunks().next().map_or("", |chunk| chunk.valid());
         let (column, start) = (before.chars().count() + 1, before.floor_char_boundary(before.len().saturating_sub(30)));
-        let detail = format!("invalid UTF-8 at column {column}, after \"{}\"; save the input as UTF-8", excerpt(&before[start..]));
+        let detail = format!(
+            "invalid UTF-8 at column {column}, after \"{}\"; save the input as UTF-8",
+            excerpt(&before[start..])
+        );
         Fault::new(FaultCode::InvalidUtf8, detail)
     })
 }

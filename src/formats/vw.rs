@@ -82,7 +82,9 @@ impl Parser {
     }
 
     fn example(&mut self, line: u64, text: &str) -> Result<(), Fault> {
-        let Some((header, mut rest)) = memchr::memchr(b'|', text.as_bytes()).map(|bar| (&text[..bar], &text[bar + 1..])) else {
+        let Some((header, mut rest)) =
+            memchr::memchr(b'|', text.as_bytes()).map(|bar| (&text[..bar], &text[bar + 1..]))
+        else {
             return Err(invalid("a VW line needs a | before its features".into()));
         };
         let weight = self.header(header)?;
@@ -126,7 +128,8 @@ impl Parser {
         let (name, mut rest, _) = split_name(text);
         let (field, mut scale) = (tokens::field(&mut self.builder, name)?, 1.0);
         if let Some((value, after)) = split_value(rest) {
-            let wrong = || invalid(format!("field \"{}\": the scale \"{}\" is not a number", excerpt(name), excerpt(value)));
+            let wrong =
+                || invalid(format!("field \"{}\": the scale \"{}\" is not a number", excerpt(name), excerpt(value)));
             (scale, rest) = (tokens::number(value).ok_or_else(wrong)?.value, after);
         }
         self.path.clear();
@@ -138,7 +141,9 @@ impl Parser {
                 None => break None,
                 Some(b'|') => break Some(&rest[1..]),
                 Some(b' ' | b'\t') => rest = &rest[1..],
-                Some(b'\r') => return Err(invalid("the line has a carriage return inside it; end lines with LF or CRLF".into())),
+                Some(b'\r') => {
+                    return Err(invalid("the line has a carriage return inside it; end lines with LF or CRLF".into()));
+                }
                 _ => rest = self.feature(field, scale, rest)?,
             }
         };

@@ -92,7 +92,11 @@ fn role_for(route: &str, method: &Method) -> Role {
     match route.strip_prefix("/models/{name}").unwrap_or(route) {
         "/predict" | "/predict/stream" | "/features" => Role::Predict,
         "/learn" | "/learn/stream" | "/label" | "/label/stream" => Role::Learn,
-        "" | "/models" | "/metrics" | "/quality" | "/rejections" | "/snapshots" if matches!(*method, Method::GET | Method::HEAD) => Role::Monitor,
+        "" | "/models" | "/metrics" | "/quality" | "/rejections" | "/snapshots"
+            if matches!(*method, Method::GET | Method::HEAD) =>
+        {
+            Role::Monitor
+        }
         _ => Role::Admin,
     }
 }
@@ -114,9 +118,13 @@ impl Access {
         match route {
             "unmatched" => Ok(()),
             // Remembering teaches the model, so the handler asks for one role or the other.
-            _ if role == Role::Predict && key.has(Role::Learn) => self.require(headers, Role::Learn, model_in(request.uri())),
+            _ if role == Role::Predict && key.has(Role::Learn) => {
+                self.require(headers, Role::Learn, model_in(request.uri()))
+            }
             "/models" => require_role(key, role),
-            "/metrics" if key.models.is_some() => Err(Code::Forbidden.because("metrics cover all models, and this key is limited to some")),
+            "/metrics" if key.models.is_some() => {
+                Err(Code::Forbidden.because("metrics cover all models, and this key is limited to some"))
+            }
             _ => self.require(headers, role, model_in(request.uri())),
         }
     }
@@ -128,7 +136,8 @@ impl Access {
         }
         let key = self.key(headers)?;
         if !key.serves(model) {
-            return Err(Code::Forbidden.because(format!("this key is not for the model \"{}\"; add it to the key's models", excerpt(model))));
+            return Err(Code::Forbidden
+                .because(format!("this key is not for the model \"{}\"; add it to the key's models", excerpt(model))));
         }
         require_role(key, role)
     }
@@ -138,8 +147,12 @@ impl Access {
         let token = value.split_at_checked(7).filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "));
         let given = token.and_then(|(_, token)| Secret::new(token.trim_ascii()));
         // Every key is compared, whichever matches.
-        let found = given.and_then(|given| self.keys.iter().fold(None, |found, key| if key.key.0.ct_eq(&given.0).into() { Some(key) } else { found }));
-        found.ok_or_else(|| Code::Unauthorized.because("the API key is missing or wrong; send it as Authorization: Bearer KEY"))
+        let found = given.and_then(|given| {
+            self.keys.iter().fold(None, |found, key| if key.key.0.ct_eq(&given.0).into() { Some(key) } else { found })
+        });
+        found.ok_or_else(|| {
+            Code::Unauthorized.because("the API key is missing or wrong; send it as Authorization: Bearer KEY")
+        })
     }
 
     /// A page from elsewhere gives itself away by its `Origin` or, if it has made its own name
@@ -149,11 +162,16 @@ impl Access {
         let host = text(header::HOST);
         if let Some(host) = host.filter(|host| !self.allows(host)) {
             let host = excerpt(host);
-            return Err(Code::Forbidden.because(format!("the Host \"{host}\" is not known; set an API key, or add it to allowed_hosts")));
+            return Err(Code::Forbidden
+                .because(format!("the Host \"{host}\" is not known; set an API key, or add it to allowed_hosts")));
         }
-        let is_own = |origin: &str| origin.split_once("://").zip(host).is_some_and(|((_, origin), host)| origin.eq_ignore_ascii_case(host));
+        let is_own = |origin: &str| {
+            origin.split_once("://").zip(host).is_some_and(|((_, origin), host)| origin.eq_ignore_ascii_case(host))
+        };
         match text(header::ORIGIN) {
-            Some(origin) if !is_own(origin) => Err(Code::Forbidden.because("the request's Origin is another site, and web pages may not use a server that has no API key")),
+            Some(origin) if !is_own(origin) => Err(Code::Forbidden.because(
+                "the request's Origin is another site, and web pages may not use a server that has no API key",
+            )),
             _ => Ok(()),
         }
     }
@@ -175,5 +193,6 @@ fn require_role(key: &Key, role: Role) -> Result<()> {
     if key.has(role) {
         return Ok(());
     }
-    Err(Code::Forbidden.because(format!("this request needs a key with the role {}", format!("{role:?}").to_lowercase())))
+    Err(Code::Forbidden
+        .because(format!("this request needs a key with the role {}", format!("{role:?}").to_lowercase())))
 }

@@ -32,8 +32,13 @@ impl Drop for Lent {
 
 impl Call {
     fn compression(&self) -> Result<Option<Compression>> {
-        let Some(name) = self.header("content-encoding").filter(|name| !name.eq_ignore_ascii_case("identity")) else { return Ok(None) };
-        let unknown = || Code::UnsupportedMediaType.because(format!("the Content-Encoding \"{}\" is not known; use gzip or zstd", excerpt(&name)));
+        let Some(name) = self.header("content-encoding").filter(|name| !name.eq_ignore_ascii_case("identity")) else {
+            return Ok(None);
+        };
+        let unknown = || {
+            Code::UnsupportedMediaType
+                .because(format!("the Content-Encoding \"{}\" is not known; use gzip or zstd", excerpt(&name)))
+        };
         Compression::named(&name).map(Some).ok_or_else(unknown)
     }
 
@@ -51,9 +56,13 @@ impl Call {
         let raw = stream::try_unfold((lent, self.app.clone()), move |(mut lent, app)| async move {
             let Some((body, _)) = &mut lent.0 else { return Ok(None) };
             let next = match app.closing.run_until_cancelled(tokio::time::timeout(patience, body.next())).await {
-                None => Err(Code::ShuttingDown.because("the server is shutting down; send the rest later, or all of it under the same Idempotency-Key")),
+                None => Err(Code::ShuttingDown.because(
+                    "the server is shutting down; send the rest later, or all of it under the same Idempotency-Key",
+                )),
                 Some(Err(_)) => Err(stalled(patience)),
-                Some(Ok(next)) => next.transpose().map_err(|error| Code::InvalidBody.because(format!("the body was cut short ({error})"))),
+                Some(Ok(next)) => next
+                    .transpose()
+                    .map_err(|error| Code::InvalidBody.because(format!("the body was cut short ({error})"))),
             };
             Ok(next.map_err(io::Error::other)?.map(|bytes| (bytes, (lent, app))))
         });
@@ -71,7 +80,11 @@ impl Call {
     /// The whole body, with its share of the memory for bodies.
     pub async fn whole_body(&mut self) -> Result<(Bytes, Option<OwnedSemaphorePermit>)> {
         let limit = self.app.service.limits.body_bytes;
-        let too_large = || Code::BodyTooLarge.because(format!("the body is larger than {limit} bytes; send NDJSON to the /stream path, or raise limits.body_bytes"));
+        let too_large = || {
+            Code::BodyTooLarge.because(format!(
+                "the body is larger than {limit} bytes; send NDJSON to the /stream path, or raise limits.body_bytes"
+            ))
+        };
         if self.body.size_hint().lower() > limit as u64 {
             return Err(too_large());
         }
@@ -83,7 +96,9 @@ impl Call {
             if body.len() + piece.len() > limit {
                 return Err(too_large());
             } else if body.len() + piece.len() > SMALL_BYTES {
-                let overloaded = |_| Code::Overloaded.because("too many large bodies are in memory; retry later, use a stream, or raise limits.buffered_bytes");
+                let overloaded = |_| {
+                    Code::Overloaded.because("too many large bodies are in memory; retry later, use a stream, or raise limits.buffered_bytes")
+                };
                 let more = self.app.buffered.clone().try_acquire_many_owned(piece.len() as u32).map_err(overloaded)?;
                 match &mut share {
                     Some(share) => share.merge(more),
@@ -98,7 +113,9 @@ impl Call {
     /// The body as a small JSON value.
     pub async fn json(&mut self) -> Result<serde_json::Value> {
         let (body, _share) = self.whole_body().await?;
-        let invalid = |error| Code::Example(crate::record::FaultCode::InvalidJson).because(format!("the body is not valid JSON: {error}"));
+        let invalid = |error| {
+            Code::Example(crate::record::FaultCode::InvalidJson).because(format!("the body is not valid JSON: {error}"))
+        };
         if body.len() > 16 * SMALL_BYTES {
             return Err(Code::BodyTooLarge.because("a spec may have at most 1 MiB"));
         }

@@ -60,7 +60,10 @@ impl Call {
         for (name, value) in form_urlencoded::parse(self.head.uri.query().unwrap_or_default().as_bytes()).into_owned() {
             if !known.iter().any(|names| names.contains(&&*name)) {
                 let known = if known.is_empty() { "none".into() } else { known.concat().join(", ") };
-                return Err(Code::InvalidQuery.because(format!("the query parameter \"{}\" is unknown; this request takes {known}", excerpt(&name))));
+                return Err(Code::InvalidQuery.because(format!(
+                    "the query parameter \"{}\" is unknown; this request takes {known}",
+                    excerpt(&name)
+                )));
             } else if pairs.iter().any(|pair| pair.0 == name) {
                 return Err(Code::InvalidQuery.because(format!("the query parameter \"{name}\" is given twice")));
             }
@@ -84,7 +87,9 @@ impl Query {
     /// The parameter's value, if it is given. `parse` says what a wrong one should be.
     pub fn get<T>(&self, name: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<Option<T>> {
         let Some((_, value)) = self.0.iter().find(|pair| pair.0 == name) else { return Ok(None) };
-        let wrong = |remedy| Code::InvalidQuery.because(format!("the query parameter {name} cannot be \"{}\"; {remedy}", excerpt(value)));
+        let wrong = |remedy| {
+            Code::InvalidQuery.because(format!("the query parameter {name} cannot be \"{}\"; {remedy}", excerpt(value)))
+        };
         parse(value).map(Some).map_err(wrong)
     }
 
@@ -101,7 +106,10 @@ impl Query {
         self.get(name, |value| {
             T::from_str(value, true).map_err(|_| {
                 let choices = T::value_variants().iter().filter_map(T::to_possible_value);
-                format!("use one of {}", choices.map(|choice| choice.get_name().to_owned()).collect::<Vec<_>>().join(", "))
+                format!(
+                    "use one of {}",
+                    choices.map(|choice| choice.get_name().to_owned()).collect::<Vec<_>>().join(", ")
+                )
             })
         })
     }

@@ -47,7 +47,9 @@ fn media_type(call: &Call) -> (Option<Format>, bool) {
     let is = |name: &str| value.split(';').next().unwrap_or_default().trim().eq_ignore_ascii_case(name);
     match () {
         () if is("application/json") => (Some(Format::Json), false),
-        () if is("application/x-ndjson") || is("application/jsonl") || is("application/ndjson") => (Some(Format::Ndjson), true),
+        () if is("application/x-ndjson") || is("application/jsonl") || is("application/ndjson") => {
+            (Some(Format::Ndjson), true)
+        }
         () if is("text/csv") => (Some(Format::Csv), false),
         () if is("text/tab-separated-values") => (Some(Format::Tsv), false),
         () => (None, false),
@@ -66,22 +68,35 @@ fn job(call: &Call, mut action: Action, is_stream: bool, format: Option<Format>)
     if query.flag("remember")? {
         action = Action::Remember;
     }
-    call.require(if matches!(action, Action::Predict | Action::Features) { Role::Predict } else { Role::Learn }, call.model())?;
+    call.require(
+        if matches!(action, Action::Predict | Action::Features) { Role::Predict } else { Role::Learn },
+        call.model(),
+    )?;
 
-    let field = |role| query.get(role, |name| if name.is_empty() { Err("name a field".into()) } else { Ok(name.to_owned()) });
+    let field =
+        |role| query.get(role, |name| if name.is_empty() { Err("name a field".into()) } else { Ok(name.to_owned()) });
     let mut roles = Roles { label: field("label")?, weight: field("weight")?, id: field("id")? };
     if action == Action::Label {
         roles.id.get_or_insert_with(|| "id".into());
     }
-    let table = TableOptions { delimiter: query.get("delimiter", parse_delimiter)?, decimal: query.choice("decimal")?, date_order: query.choice("date_order")? };
+    let table = TableOptions {
+        delimiter: query.get("delimiter", parse_delimiter)?,
+        decimal: query.choice("decimal")?,
+        date_order: query.choice("date_order")?,
+    };
     let format = query.choice("format")?.or(format).or(table.delimiter.map(|_| Format::Csv)).unwrap_or_default();
-    let top = query.get("top", |top| top.parse().ok().filter(|&top: &usize| top > 0).ok_or_else(|| "use a whole number from 1".into()))?;
+    let top = query.get("top", |top| {
+        top.parse().ok().filter(|&top: &usize| top > 0).ok_or_else(|| "use a whole number from 1".into())
+    })?;
     let options = AnswerOptions { top, explain: query.flag("explain")? };
-    let is_answered = !is_stream || matches!(action, Action::Predict | Action::Remember) || query.flag("predictions")?;
+    let is_answered =
+        !is_stream || matches!(action, Action::Predict | Action::Remember) || query.flag("predictions")?;
 
     let key = call.header("idempotency-key").filter(|_| action != Action::Predict);
     if key.as_ref().is_some_and(|key| !(1..=MAX_KEY_BYTES).contains(&key.len())) {
-        return Err(Code::InvalidHeader.because(format!("an Idempotency-Key must have from 1 to {MAX_KEY_BYTES} bytes")));
+        return Err(
+            Code::InvalidHeader.because(format!("an Idempotency-Key must have from 1 to {MAX_KEY_BYTES} bytes"))
+        );
     }
     Ok(Job {
         model: call.model().to_owned(),
@@ -104,7 +119,8 @@ pub(super) async fn handle(mut call: Call, action: Action, is_stream_path: bool)
     let (body, share) = call.whole_body().await?;
     let answer = call.app.service.handle_document(job, body).await?;
     let answer = if share.is_some() { Bytes::from_owner(Charged(answer, share)) } else { answer.into() };
-    Ok(([(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"))], Body::from(answer)).into_response())
+    Ok(([(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"))], Body::from(answer))
+        .into_response())
 }
 
 /// An answer that keeps its request's share of memory until it has been sent.
@@ -161,8 +177,13 @@ async fn summarise(reports: impl Stream<Item = Result<Report>>) -> Response {
         }
     }
     if summary.rejected > 0 && summary.learned + summary.skipped == 0 {
-        let first = summary.errors.first().map_or("when it was first sent".into(), |first| format!("starting with {first}"));
-        return problem(&Code::Example(FaultCode::InvalidExample).because(format!("every line was rejected, {first}")), json!(summary));
+        let first =
+            summary.errors.first().map_or("when it was first sent".into(), |first| format!("starting with {first}"));
+        return problem(
+            &Code::Example(FaultCode::InvalidExample).because(format!("every line was rejected, {first}")),
+            json!(summary),
+        );
     }
-    ([(header::CONTENT_TYPE, "application/json")], format!("{}\n", serde_json::to_string(&summary).unwrap_or_default())).into_response()
+    ([(header::CONTENT_TYPE, "application/json")], format!("{}\n", serde_json::to_string(&summary).unwrap_or_default()))
+        .into_response()
 }

@@ -44,7 +44,8 @@ pub struct App {
 impl App {
     /// An app over `service`. Temporary files go to `spool_dir`.
     pub fn new(service: Arc<Service>, access: Access, spool_dir: PathBuf) -> Arc<Self> {
-        let [streams, buffered] = [service.limits.streams, service.limits.buffered_bytes].map(|count| Arc::new(Semaphore::new(count)));
+        let [streams, buffered] =
+            [service.limits.streams, service.limits.buffered_bytes].map(|count| Arc::new(Semaphore::new(count)));
         Arc::new(Self { service, access, streams, buffered, spool_dir, closing: CancellationToken::new() })
     }
 }
@@ -57,7 +58,8 @@ fn router(app: Arc<App>) -> Router {
                 .route(&format!("{prefix}/{path}"), post(move |call| examples::handle(call, action, false)))
                 .route(&format!("{prefix}/{path}/stream"), post(move |call| examples::handle(call, action, true)));
         }
-        router = router.route(&format!("{prefix}/features"), post(|call| examples::handle(call, Action::Features, false)));
+        router =
+            router.route(&format!("{prefix}/features"), post(|call| examples::handle(call, Action::Features, false)));
     }
     router
         .route("/models", get(models::list))
@@ -73,17 +75,23 @@ fn router(app: Arc<App>) -> Router {
         .route("/healthz", get(async || axum::Json(serde_json::json!({"status": "ok"}))))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
-        .route("/openapi.yaml", get(async || ([(header::CONTENT_TYPE, "application/yaml")], include_str!("../../openapi.yaml"))))
+        .route(
+            "/openapi.yaml",
+            get(async || ([(header::CONTENT_TYPE, "application/yaml")], include_str!("../../openapi.yaml"))),
+        )
         .merge(dashboard::routes())
         .fallback(async || Code::NotFound.because("there is no such path; /openapi.yaml lists them"))
-        .method_not_allowed_fallback(async || Code::MethodNotAllowed.because("this path takes another method; see the Allow header"))
+        .method_not_allowed_fallback(async || {
+            Code::MethodNotAllowed.because("this path takes another method; see the Allow header")
+        })
         .layer(middleware::from_fn_with_state(app.clone(), guard))
         .with_state(app)
 }
 
 /// Checks access before any handler runs, and counts the request.
 async fn guard(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
-    let (started, method, matched) = (Instant::now(), request.method().clone(), request.extensions().get::<MatchedPath>().cloned());
+    let (started, method, matched) =
+        (Instant::now(), request.method().clone(), request.extensions().get::<MatchedPath>().cloned());
     let route = matched.as_ref().map_or("unmatched", MatchedPath::as_str);
     let has_body = !request.body().is_end_stream();
     let mut response = match app.access.check(route, &request) {
@@ -94,7 +102,8 @@ async fn guard(State(app): State<Arc<App>>, request: Request, next: Next) -> Res
         // A body that was not read ends the connection, and the client must know not to reuse it.
         response.headers_mut().insert(header::CONNECTION, header::HeaderValue::from_static("close"));
     }
-    let is_usual = matches!(method, Method::GET | Method::POST | Method::PUT | Method::PATCH | Method::DELETE | Method::HEAD);
+    let is_usual =
+        matches!(method, Method::GET | Method::POST | Method::PUT | Method::PATCH | Method::DELETE | Method::HEAD);
     let method = if is_usual { method.as_str() } else { "other" };
     app.service.telemetry.count_request(route, method, response.status().as_str(), started.elapsed());
     response
@@ -105,5 +114,8 @@ async fn ready(State(app): State<Arc<App>>) -> Result<Response, Error> {
 }
 
 async fn metrics(State(app): State<Arc<App>>) -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], blocking(move || app.service.metrics()).await)
+    (
+        [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
+        blocking(move || app.service.metrics()).await,
+    )
 }

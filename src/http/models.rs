@@ -27,7 +27,8 @@ fn require_champion(call: &Call, champion: Option<&String>) -> Result<()> {
 pub(super) async fn list(call: Call) -> Result<Json<Value>> {
     call.query(&[])?;
     let Call { app, head, .. } = call;
-    let models = blocking(move || app.service.statuses(|name| app.access.require(&head.headers, Role::Monitor, name).is_ok()));
+    let models =
+        blocking(move || app.service.statuses(|name| app.access.require(&head.headers, Role::Monitor, name).is_ok()));
     Ok(Json(json!({"models": models.await})))
 }
 
@@ -57,8 +58,10 @@ pub(super) async fn declare(mut call: Call) -> Result<Response> {
 
 pub(super) async fn patch(mut call: Call) -> Result<Response> {
     call.query(&[])?;
-    let invalid = |cause: String| Code::InvalidSpec.because(format!("{cause}; PATCH takes an object with pending and shadow_of"));
-    let json = Some(call.json().await?).filter(Value::is_object).ok_or_else(|| invalid("the body is not an object".into()))?;
+    let invalid =
+        |cause: String| Code::InvalidSpec.because(format!("{cause}; PATCH takes an object with pending and shadow_of"));
+    let json =
+        Some(call.json().await?).filter(Value::is_object).ok_or_else(|| invalid("the body is not an object".into()))?;
     let patch: Patch = serde_path_to_error::deserialize(json).map_err(|error| invalid(error.to_string()))?;
     require_champion(&call, patch.shadow_of.as_ref().and_then(Option::as_ref))?;
     let patched = call.app.service.patch_model(call.model(), patch);

@@ -47,7 +47,8 @@ pub fn tls_acceptor(certificate: &Path, key: &Path) -> anyhow::Result<TlsAccepto
     let key = PrivateKeyDer::from_pem_file(key).with_context(|| format!("tls.key: cannot read {}", key.display()))?;
     // ring lacks post-quantum key exchange, but builds anywhere without CMake.
     #[allow(deprecated)]
-    let builder = ServerConfig::builder_with_provider(Arc::new(ring::default_provider())).with_safe_default_protocol_versions()?;
+    let builder = ServerConfig::builder_with_provider(Arc::new(ring::default_provider()))
+        .with_safe_default_protocol_versions()?;
     let config = builder.with_no_client_auth().with_single_cert(chain, key);
     Ok(Arc::new(config.context("tls.certificate and tls.key do not make a pair")?).into())
 }
@@ -66,7 +67,9 @@ impl Connection {
         // A quiet stream has no timeout, so this is what notices that its client is gone.
         _ = SockRef::from(&socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(60)));
         let Some(tls) = &self.tls else { return self.speak_http(socket).await };
-        if let Some(Ok(Ok(socket))) = self.stopping.run_until_cancelled(timeout(self.header_time, tls.accept(socket))).await {
+        if let Some(Ok(Ok(socket))) =
+            self.stopping.run_until_cancelled(timeout(self.header_time, tls.accept(socket))).await
+        {
             Box::pin(self.speak_http(socket)).await;
         }
     }
@@ -75,7 +78,9 @@ impl Connection {
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(self.header_time).half_close(true);
         {
-            let mut connection = pin!(builder.serve_connection(TokioIo::new(&mut socket), TowerToHyperService::new(self.router.clone())));
+            let mut connection = pin!(
+                builder.serve_connection(TokioIo::new(&mut socket), TowerToHyperService::new(self.router.clone()))
+            );
             if self.stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
                 connection.as_mut().graceful_shutdown();
                 _ = connection.await;
@@ -84,19 +89,33 @@ impl Connection {
         let linger = async {
             _ = socket.shutdown().await;
             let mut discarded = vec![0; 64 << 10];
-            while let Ok(Ok(1..)) = timeout(LINGER_QUIET, tokio::io::AsyncReadExt::read(&mut socket, &mut discarded)).await {}
+            while let Ok(Ok(1..)) =
+                timeout(LINGER_QUIET, tokio::io::AsyncReadExt::read(&mut socket, &mut discarded)).await
+            {}
         };
         _ = timeout(LINGER, linger).await;
     }
 }
 
 /// Serves until `shutdown`. Open streams then get `drain` to finish, and are ended after that.
-pub async fn serve(app: Arc<App>, listener: TcpListener, tls: Option<TlsAcceptor>, shutdown: impl Future<Output = ()>, drain: Duration) {
+pub async fn serve(
+    app: Arc<App>,
+    listener: TcpListener,
+    tls: Option<TlsAcceptor>,
+    shutdown: impl Future<Output = ()>,
+    drain: Duration,
+) {
     let limits = &app.service.limits;
     let (header_time, stopping) = (Duration::from_secs_f64(limits.header_seconds), CancellationToken::new());
     let served = Connection { router: router(app.clone()), tls, header_time, stopping: stopping.clone() };
-    let error = Code::Overloaded.because(format!("all {} connections are in use; retry later, or raise limits.connections", limits.connections));
-    let refused = Connection { router: Router::new().fallback(async || ([(header::CONNECTION, "close")], error)), ..served.clone() };
+    let error = Code::Overloaded.because(format!(
+        "all {} connections are in use; retry later, or raise limits.connections",
+        limits.connections
+    ));
+    let refused = Connection {
+        router: Router::new().fallback(async || ([(header::CONNECTION, "close")], error)),
+        ..served.clone()
+    };
     let [places, refusals] = [limits.connections, REFUSALS].map(|count| Arc::new(Semaphore::new(count)));
     let (connections, mut shutdown) = (TaskTracker::new(), pin!(shutdown));
     loop {

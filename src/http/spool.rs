@@ -96,7 +96,12 @@ pub(super) fn spool(
 }
 
 /// Passes lines on until they end or cannot be kept. Returns what must follow the backlog.
-async fn forward(app: &App, lines: impl Stream<Item = Vec<u8>>, backlog: &mut Backlog, sender: &mpsc::Sender<Vec<u8>>) -> Vec<u8> {
+async fn forward(
+    app: &App,
+    lines: impl Stream<Item = Vec<u8>>,
+    backlog: &mut Backlog,
+    sender: &mpsc::Sender<Vec<u8>>,
+) -> Vec<u8> {
     let (mut lines, limits) = (std::pin::pin!(lines), &app.service.limits);
     let patience = Duration::from_secs_f64(limits.stall_seconds).min(Duration::from_secs(5));
     let (mut unsent, cause) = loop {
@@ -121,7 +126,8 @@ async fn forward(app: &App, lines: impl Stream<Item = Vec<u8>>, backlog: &mut Ba
             }
         }
     };
-    let error = Code::AnswersNotRead.because(format!("{cause}; read while you send, send less at once, or raise limits.unread_answer_bytes"));
+    let error = Code::AnswersNotRead
+        .because(format!("{cause}; read while you send, send less at once, or raise limits.unread_answer_bytes"));
     unsent.extend(format!("{}\n", serde_json::json!({"error": error})).bytes());
     unsent
 }

@@ -16,6 +16,9 @@ use crate::weights::{Cells, CellsMut, Feature, Frozen, Table};
 /// An example that touches more cells than this would hold all locks too long.
 const HEAVY_CELLS: usize = 1 << 15;
 
+/// Rows up to this wide are loaded an example ahead.
+const NARROW_OUTPUTS: usize = 4;
+
 /// Each example's answer: a score and then an entry for each output.
 #[derive(Clone, Debug, Default)]
 pub struct Predictions {
@@ -119,7 +122,7 @@ impl<R: Rule> Driver<R> {
 /// Hides the wait for memory behind the work on the example before. Wide rows do that themselves.
 #[inline(always)]
 fn prefetch<C>(cells: &Cells<'_, C>, example: Option<Example<'_>>, outputs: usize) {
-    if let Some(example) = example.filter(|_| outputs <= 4) {
+    if let Some(example) = example.filter(|_| outputs <= NARROW_OUTPUTS) {
         cells.prefetch(example.features(), outputs);
     }
 }
@@ -140,8 +143,9 @@ impl<R: Rule> Learner for Driver<R> {
         let mut cells = table.cells_mut();
         prefetch(&cells.as_cells(), examples.get(0), outputs);
         for (index, (example, lesson)) in examples.iter().zip(lessons).enumerate() {
-            prefetch(&cells.as_cells(), examples.get(index + 1), outputs);
-            let mut store = Held::<R> { state: &mut state, cells: &mut cells, example };
+            let upcoming =
+                examples.get(index + 1).filter(|_| outputs <= NARROW_OUTPUTS).map_or(&[][..], Example::features);
+            let mut store = Held::<R> { state: &mut state, cells: &mut cells, example, upcoming, outputs };
             diverged += u64::from(self.learn_one(&mut store, example, lesson, &mut buffers, predictions));
         }
         table.unlock_fairly();
@@ -217,6 +221,19 @@ struct Held<'a, 'table, R: Rule> {
     state: &'a mut R::State,
     cells: &'a mut CellsMut<'table, R::Cell>,
     example: Example<'a>,
+    /// The features of the next example that have not started loading.
+    upcoming: &'a [Feature],
+    outputs: usize,
+}
+
+impl<R: Rule> Held<'_, '_, R> {
+    /// The processor loads only a few dozen cells at once, so they are asked for in instalments.
+    #[inline(always)]
+    fn load_upcoming(&mut self, count: usize) {
+        let features;
+        (features, self.upcoming) = self.upcoming.split_at(count.min(self.upcoming.len()));
+        self.cells.as_cells().prefetch(features, self.outputs);
+    }
 }
 
 impl<'a, R: Rule> Store<'a, R> for Held<'a, '_, R> {
@@ -227,12 +244,17 @@ impl<'a, R: Rule> Store<'a, R> for Held<'a, '_, R> {
 
     #[inline(always)]
     fn read<T>(&mut self, look: impl FnOnce(&R::State, &Cells<'_, R::Cell>) -> T) -> T {
-        look(self.state, &self.cells.as_cells())
+        self.load_upcoming(self.upcoming.len() / 3);
+        let seen = look(self.state, &self.cells.as_cells());
+        self.load_upcoming(self.upcoming.len() / 2);
+        seen
     }
 
     #[inline(always)]
     fn state<T>(&mut self, change: impl FnOnce(&mut R::State) -> T) -> T {
-        change(self.state)
+        let changed = change(self.state);
+        self.load_upcoming(usize::MAX);
+        changed
     }
 
     #[inline(always)]
@@ -242,6 +264,7 @@ impl<'a, R: Rule> Store<'a, R> for Held<'a, '_, R> {
 
     #[inline(always)]
     fn exclusive<T>(&mut self, change: impl FnOnce(&mut R::State, &mut CellsMut<'_, R::Cell>) -> T) -> T {
+        self.load_upcoming(usize::MAX);
         change(self.state, self.cells)
     }
 }

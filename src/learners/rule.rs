@@ -143,7 +143,10 @@ pub trait Store<'a, R: Rule> {
     #[inline(always)]
     fn update_in_fours(&mut self, group: Group, change: impl Fn([f32; 4], [R::Cell; 4]) -> [R::Cell; 4]) {
         let features = self.example().group(group);
-        self.exclusive(#[inline(always)] |_, cells| cells.update_in_fours(features, change));
+        self.exclusive(
+            #[inline(always)]
+            |_, cells| cells.update_in_fours(features, change),
+        );
     }
 
     /// Changes the state and the rows together, with no other writer between.

@@ -85,7 +85,9 @@ fn take_variant(given: &mut Option<Value>, choices: &[&str]) -> Result<Option<Va
         other => other,
     };
     let choice = choices.iter().find(|choice| choice.eq_ignore_ascii_case(name));
-    choice.map(|&choice| Some(choice.into())).ok_or_else(|| format!("learner.variant must be one of {choices:?}, not {given}"))
+    choice
+        .map(|&choice| Some(choice.into()))
+        .ok_or_else(|| format!("learner.variant must be one of {choices:?}, not {given}"))
 }
 
 fn keys(settings: &LearnerSettings) -> Vec<String> {
@@ -121,7 +123,9 @@ impl LearnerSettings {
         let is_regression = task == Task::Regression;
         let loss = given.loss.take().unwrap_or(if is_regression { Loss::Squared } else { Loss::Logistic });
         if is_regression && !loss.fits_numbers() {
-            return Err("learner.loss is one for classes; a regression takes squared, huber, quantile or poisson".into());
+            return Err(
+                "learner.loss is one for classes; a regression takes squared, huber, quantile or poisson".into()
+            );
         } else if !is_regression && !loss.fits_classes() {
             return Err("learner.loss is one for regression; use logistic, or set task to regression".into());
         }
@@ -167,14 +171,22 @@ impl LearnerSettings {
         self.variant = take_variant(&mut given.variant, variants)?;
         match self.algorithm {
             Algorithm::Arow => self.r = take(&mut given.r, "r", 1.0, POSITIVE)?,
-            Algorithm::Pa | Algorithm::Scw if !self.is_variant("plain") => self.c = take(&mut given.c, "c", 1.0, POSITIVE)?,
+            Algorithm::Pa | Algorithm::Scw if !self.is_variant("plain") => {
+                self.c = take(&mut given.c, "c", 1.0, POSITIVE)?
+            }
             _ => {}
         }
         if matches!(self.algorithm, Algorithm::Cw | Algorithm::Scw) {
             if task == Task::Regression {
                 return Err("cw and scw only classify; for a regression use auto, arow or pa".into());
             }
-            let usual = if self.is_variant("I") { 0.75 } else if self.is_variant("II") { 0.9 } else { 0.7 };
+            let usual = if self.is_variant("I") {
+                0.75
+            } else if self.is_variant("II") {
+                0.9
+            } else {
+                0.7
+            };
             self.confidence = take(&mut given.confidence, "confidence", usual, 0.500_001..=0.999_999)?;
         } else if task == Task::Regression {
             self.epsilon = take(&mut given.epsilon, "epsilon", 0.1, NOT_NEGATIVE)?;
@@ -190,7 +202,16 @@ impl LearnerSettings {
     pub fn build(&self, task: Task, bits: u8) -> io::Result<Box<dyn Learner>> {
         // A key that is absent is one that the rule does not read.
         let [learning_rate, power_t, beta, l1, l2, r, c, confidence, tau, epsilon] = [
-            self.learning_rate, self.power_t, self.beta, self.l1, self.l2, self.r, self.c, self.confidence, self.tau, self.epsilon,
+            self.learning_rate,
+            self.power_t,
+            self.beta,
+            self.l1,
+            self.l2,
+            self.r,
+            self.c,
+            self.confidence,
+            self.tau,
+            self.epsilon,
         ]
         .map(Option::unwrap_or_default);
         let objective = Objective { loss: self.loss.unwrap_or(Loss::Logistic), tau, epsilon };
@@ -207,7 +228,9 @@ impl LearnerSettings {
                 let rule = Sgd { schedule, learning_rate, power_t, l1, l2 };
                 Driver::boxed(OneVsRest { rule, objective, task }, bits)
             }
-            Algorithm::Adaptive => Driver::boxed(OneVsRest { rule: Adaptive { learning_rate, power_t }, objective, task }, bits),
+            Algorithm::Adaptive => {
+                Driver::boxed(OneVsRest { rule: Adaptive { learning_rate, power_t }, objective, task }, bits)
+            }
             Algorithm::Ftrl => {
                 let rule = Ftrl { alpha: learning_rate, beta, l1, l2 };
                 Driver::boxed(OneVsRest { rule, objective, task }, bits)

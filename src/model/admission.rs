@@ -83,7 +83,13 @@ impl Model {
     /// Reads the labels of `rows` and adds their classes. Calls must not overlap.
     ///
     /// If `is_atomic`, one bad label refuses all the rows and adds no class.
-    pub fn admit(&self, batch: &Batch, rows: impl Iterator<Item = u32>, limits: ClassLimits, is_atomic: bool) -> Admitted {
+    pub fn admit(
+        &self,
+        batch: &Batch,
+        rows: impl Iterator<Item = u32>,
+        limits: ClassLimits,
+        is_atomic: bool,
+    ) -> Admitted {
         let mut admitted = self.read_labels(batch, rows, Some(limits));
         if is_atomic && !admitted.rejected.is_empty() {
             admitted.rows.clear();

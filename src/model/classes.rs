@@ -60,7 +60,9 @@ impl Classes {
                 return Err("a binary model has two classes, the negative first; for more use multiclass".into());
             }
             (_, Some(classes)) if classes.is_empty() || classes.len() > MAX_CLASSES as usize => {
-                return Err(format!("classes must list from 1 to {MAX_CLASSES}; leave it out to learn them as they come"));
+                return Err(format!(
+                    "classes must list from 1 to {MAX_CLASSES}; leave it out to learn them as they come"
+                ));
             }
             (_, Some(classes)) => classes.iter().map(ToString::to_string).collect(),
         };

@@ -78,7 +78,8 @@ impl Model {
             bias -= cell.value * cell.weight;
         }
         let shares = shares.into_iter().chain([("bias".to_owned(), bias)]);
-        let mut shares: Vec<_> = shares.map(|(feature, share)| Contribution { feature, contribution: share + 0.0 }).collect();
+        let mut shares: Vec<_> =
+            shares.map(|(feature, share)| Contribution { feature, contribution: share + 0.0 }).collect();
         shares.sort_by(|a, b| b.contribution.abs().total_cmp(&a.contribution.abs()).then(a.feature.cmp(&b.feature)));
         (score, shares)
     }

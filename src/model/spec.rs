@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::Classes;
 use crate::features::FeatureSettings;
-use crate::learners::{LearnerSettings, Task};
+use crate::learners::{Algorithm, LearnerSettings, Task};
 use crate::record::excerpt;
 use crate::weights::MAX_ROW_CELLS;
 
@@ -81,11 +81,18 @@ impl Spec {
         if json.get("task").is_none() {
             return Err("a spec needs a task, as in {\"task\": \"binary\"}; the others are multiclass, regression and multilabel".into());
         }
-        let examples = [("learner", r#"{"algorithm": "arow"}"#), ("features", r#"{"ngrams": 1}"#), ("pending", r#"{"ttl_seconds": 60}"#)];
+        let examples = [
+            ("learner", r#"{"algorithm": "arow"}"#),
+            ("features", r#"{"ngrams": 1}"#),
+            ("pending", r#"{"ttl_seconds": 60}"#),
+        ];
         if let Some((key, example)) = examples.iter().find(|(key, _)| !(json[key].is_object() || json[key].is_null())) {
             return Err(format!("{key} must be an object, such as {example}"));
         } else if json.get("bits").is_some_and(|bits| bits.as_u64().is_none_or(|bits| bits > u8::MAX.into())) {
-            return Err(format!("bits must be a whole number from 10 to 30, not {}", excerpt(&json["bits"].to_string())));
+            return Err(format!(
+                "bits must be a whole number from 10 to 30, not {}",
+                excerpt(&json["bits"].to_string())
+            ));
         }
         let spec: Self = serde_path_to_error::deserialize(json).map_err(|error| match error.path().to_string() {
             path if path == "." => error.inner().to_string(),
@@ -100,7 +107,8 @@ impl Spec {
             return Err(format!("bits must be from 10 to 30, not {}", self.bits));
         }
         self.learner.complete(self.task)?;
-        self.features.complete()?;
+        // Effects on a quantity often multiply, as the hour and the weekday do on demand.
+        self.features.complete(self.task == Task::Regression && self.learner.algorithm == Algorithm::Auto)?;
         let classes = Classes::declared(&self)?;
         if let Some(pending) = &self.pending {
             if !(0.001..=1e9).contains(&pending.ttl_seconds) {

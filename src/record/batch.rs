@@ -182,9 +182,7 @@ impl Batch {
                 let number = match kind & !kind::QUOTED {
                     kind::INTEGER => Number::from(f64::from(item.payload as i32)),
                     kind::FLOAT => Number::from(float()?),
-                    kind::LONG_INTEGER => {
-                        Number { value: float()?, digits: Some(*self.extra.get(at + 2)?) }
-                    }
+                    kind::LONG_INTEGER => Number { value: float()?, digits: Some(*self.extra.get(at + 2)?) },
                     _ => return None,
                 };
                 Value::Number { number, quoted: kind & kind::QUOTED != 0 }
@@ -243,9 +241,9 @@ impl<'a> Row<'a> {
 
     /// A hash of the row, whatever its key order or format.
     pub fn digest(&self) -> u64 {
-        let features = self.values().fold(0u64, |sum, (field, value)| {
-            sum.wrapping_add(value.digest(self.batch.field_hash(field)))
-        });
+        let features = self
+            .values()
+            .fold(0u64, |sum, (field, value)| sum.wrapping_add(value.digest(self.batch.field_hash(field))));
         let [label, id] = [self.label(), self.id()].map(|json| hash::bytes(json.unwrap_or_default().as_bytes()));
         [id, features, self.weight().to_bits().into()].into_iter().fold(label, hash::combine)
     }
@@ -274,7 +272,9 @@ impl<'a> Values<'a> {
         let count = self.items.iter().take_while(|item| item.head % (1 << kind::BITS) == kind::WORD).count();
         let (words, fields);
         ((words, self.items), fields) = (self.items.split_at(count), &self.batch.fields[..]);
-        words.iter().map(|item| (FieldId(item.head >> kind::BITS), fields[(item.head >> kind::BITS) as usize].hash, item.payload))
+        words.iter().map(|item| {
+            (FieldId(item.head >> kind::BITS), fields[(item.head >> kind::BITS) as usize].hash, item.payload)
+        })
     }
 }
 
@@ -287,7 +287,13 @@ impl<'a> Iterator for Values<'a> {
         let value = self.batch.value(item).expect("a batch's items point inside it");
         Some((FieldId(item.head >> kind::BITS), value))
     }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.items.len(), Some(self.items.len()))
+    }
 }
+
+impl ExactSizeIterator for Values<'_> {}
 
 /// A feature's value.
 #[derive(Clone, Copy, Debug)]

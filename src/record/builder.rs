@@ -34,10 +34,7 @@ impl RowHeader<'_> {
             }
             _ => Err(Fault::new(
                 FaultCode::InvalidWeight,
-                format!(
-                    "a weight must be a finite number that is not negative, not {}",
-                    super::excerpt(spelling)
-                ),
+                format!("a weight must be a finite number that is not negative, not {}", super::excerpt(spelling)),
             )),
         }
     }

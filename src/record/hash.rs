@@ -23,7 +23,6 @@ pub fn value(text: impl AsRef<[u8]>) -> u32 {
 /// Combines a well-mixed hash with any number. The order matters.
 #[inline(always)]
 pub fn combine(hash: u64, other: u64) -> u64 {
-    let product =
-        u128::from(hash ^ 0x2d35_8dcc_aa6c_78a5) * u128::from(other ^ 0x8bb8_4b93_962e_acc9);
+    let product = u128::from(hash ^ 0x2d35_8dcc_aa6c_78a5) * u128::from(other ^ 0x8bb8_4b93_962e_acc9);
     product as u64 ^ (product >> 64) as u64
 }

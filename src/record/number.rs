@@ -19,8 +19,7 @@ impl Number {
     pub fn parse(spelling: &str) -> Option<Self> {
         // Adding zero turns -0 into 0.
         let value = spelling.parse::<f64>().ok().filter(|value| value.is_finite())? + 0.0;
-        let digits = (value.abs() >= FIRST_INEXACT_INTEGER)
-            .then(|| hash::value(Self::integer_digits(spelling, value)));
+        let digits = (value.abs() >= FIRST_INEXACT_INTEGER).then(|| hash::value(Self::integer_digits(spelling, value)));
         Some(Self { value, digits })
     }
 

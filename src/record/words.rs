@@ -78,12 +78,8 @@ fn classify(c: char) -> Class {
         'a'..='z' | '0'..='9' => Class::Letter,
         '\0'..=' ' => Class::Space,
         '!'..='\x7f' => Class::Symbol,
-        '\u{3400}'..='\u{9fff}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{3ffff}' => {
-            Class::Ideograph
-        }
-        '\u{e00}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3040}'..='\u{30ff}' => {
-            Class::UnspacedLetter
-        }
+        '\u{3400}'..='\u{9fff}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{3ffff}' => Class::Ideograph,
+        '\u{e00}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3040}'..='\u{30ff}' => Class::UnspacedLetter,
         _ if c.is_alphanumeric() || is_combining_mark(c) => Class::Letter,
         _ if c.is_whitespace() => Class::Space,
         _ => Class::Symbol,

@@ -43,7 +43,9 @@ impl Patch {
             None => serving.pending,
             Some(None) => None,
             Some(Some(changes)) => {
-                let Value::Object(mut merged) = serde_json::json!(serving.pending.unwrap_or_default()) else { unreachable!("a struct is an object") };
+                let Value::Object(mut merged) = serde_json::json!(serving.pending.unwrap_or_default()) else {
+                    unreachable!("a struct is an object")
+                };
                 merged.extend(changes);
                 merged.retain(|_, value| !value.is_null());
                 let settings = serde_path_to_error::deserialize(Value::Object(merged));
@@ -65,7 +67,12 @@ pub(super) fn check_name(name: &str) -> Result<()> {
     )))
 }
 
-pub(super) async fn control(family: &Arc<Family>, control: Control, model: Option<Arc<Model>>, paused: Option<&Paused>) -> Result<Put> {
+pub(super) async fn control(
+    family: &Arc<Family>,
+    control: Control,
+    model: Option<Arc<Model>>,
+    paused: Option<&Paused>,
+) -> Result<Put> {
     match family.control(control, model, paused).await? {
         Outcome::Control(put) => Ok(put),
         Outcome::Rows(_) => unreachable!("a control entry has no rows"),
@@ -86,7 +93,9 @@ impl Service {
         if current.as_ref().map(|family| family.check_declaration(name, &spec)).transpose()? == Some(Put::Unchanged) {
             return Ok(Put::Unchanged);
         }
-        let model = Model::new(&spec).map(Arc::new).map_err(|error| Code::TooMuchMemory.because(format!("the table cannot be allocated ({error}); lower bits")))?;
+        let model = Model::new(&spec).map(Arc::new).map_err(|error| {
+            Code::TooMuchMemory.because(format!("the table cannot be allocated ({error}); lower bits"))
+        })?;
         self.check_room(name, &model)?;
         let home = self.family_of_champion(spec.shadow_of.as_deref())?.or(current.clone());
         home.iter().try_for_each(|home| home.check_fit(name, &model, &Serving::of(&spec)))?;
@@ -98,19 +107,29 @@ impl Service {
                 current.check_declaration(name, &spec)?;
                 current.check_can_leave(name)?;
                 self.remove(name, &current, &paused).await?;
-                self.found(name, Some(home), async |family| control(family, create, Some(model), None).await).await.map(|_| Put::Changed)
+                self.found(name, Some(home), async |family| control(family, create, Some(model), None).await)
+                    .await
+                    .map(|_| Put::Changed)
             }
             (_, home) => self.found(name, home, async |family| control(family, create, Some(model), None).await).await,
         }
     }
 
     pub(super) fn family_of_champion(&self, champion: Option<&str>) -> Result<Option<Arc<Family>>> {
-        let missing = |name| Code::InvalidSpec.because(format!("shadow_of \"{}\": there is no such model; see GET /models", excerpt(name)));
+        let missing = |name| {
+            Code::InvalidSpec
+                .because(format!("shadow_of \"{}\": there is no such model; see GET /models", excerpt(name)))
+        };
         champion.map(|name| self.registry.family(name).map_err(|_| missing(name))).transpose()
     }
 
     /// Puts a model under `name` by `add`, in `home` or else in a new family.
-    pub(super) async fn found(&self, name: &str, home: Option<Arc<Family>>, add: impl AsyncFnOnce(&Arc<Family>) -> Result<Put>) -> Result<Put> {
+    pub(super) async fn found(
+        &self,
+        name: &str,
+        home: Option<Arc<Family>>,
+        add: impl AsyncFnOnce(&Arc<Family>) -> Result<Put>,
+    ) -> Result<Put> {
         let is_new = home.is_none();
         let family = match home {
             Some(family) => family,
@@ -150,11 +169,17 @@ impl Service {
         others.retain(|(other, _)| other != name);
         if others.len() >= self.limits.models {
             let limit = self.limits.models;
-            return Err(Code::TooManyModels.because(format!("the server has its limit of {limit} models; delete one, or raise limits.models")));
+            return Err(Code::TooManyModels
+                .because(format!("the server has its limit of {limit} models; delete one, or raise limits.models")));
         }
-        let used: u64 = others.iter().filter_map(|(name, family)| family.member(name).ok()).map(|member| member.model.max_bytes()).sum();
+        let used: u64 = others
+            .iter()
+            .filter_map(|(name, family)| family.member(name).ok())
+            .map(|member| member.model.max_bytes())
+            .sum();
         if used + model.max_bytes() > self.limits.table_bytes {
-            let [needed, used, limit] = [model.max_bytes(), used, self.limits.table_bytes].map(|bytes| bytes.div_ceil(1 << 20));
+            let [needed, used, limit] =
+                [model.max_bytes(), used, self.limits.table_bytes].map(|bytes| bytes.div_ceil(1 << 20));
             return Err(Code::TooMuchMemory.because(format!(
                 "the model's tables can grow to {needed} MiB, and other models have {used} of the \
                  {limit} allowed; lower bits, delete a model, or raise limits.table_bytes"
@@ -177,7 +202,8 @@ impl Service {
     /// Takes `name` out of `family`. With the last name the family goes too, which needs no room
     /// on the disk.
     pub(super) async fn remove(&self, name: &str, family: &Arc<Family>, paused: &Paused) -> Result<()> {
-        let others: Vec<_> = self.registry.all().into_iter().filter(|(other, it)| other != name && Arc::ptr_eq(it, family)).collect();
+        let others: Vec<_> =
+            self.registry.all().into_iter().filter(|(other, it)| other != name && Arc::ptr_eq(it, family)).collect();
         if others.is_empty() || family.check_running().is_err() {
             self.destroy(family).await?;
             family.stop(Error::no_model(name));
@@ -225,6 +251,8 @@ impl Service {
 
     /// Stops a model, and its challengers, predicting a class.
     pub async fn retire_class(&self, name: &str, class: String) -> Result<()> {
-        control(&self.registry.family(name)?, Control::Retire { name: name.to_owned(), class }, None, None).await.map(drop)
+        control(&self.registry.family(name)?, Control::Retire { name: name.to_owned(), class }, None, None)
+            .await
+            .map(drop)
     }
 }

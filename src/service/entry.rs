@@ -33,18 +33,40 @@ impl Serving {
 #[serde(rename_all = "snake_case")]
 pub enum Control {
     /// Adds a model, or replaces one that has learned nothing.
-    Create { name: String, id: u64, spec: Box<Spec> },
+    Create {
+        name: String,
+        id: u64,
+        spec: Box<Spec>,
+    },
     /// Adds or replaces a model with the one in a file on the family's shelf.
     ///
     /// `moves` counts how often the name has changed family. Without `serving`, that stays as it is.
-    Load { name: String, id: u64, file: String, serving: Option<Serving>, moves: u64 },
-    Delete { name: String },
-    Serve { name: String, serving: Serving },
+    Load {
+        name: String,
+        id: u64,
+        file: String,
+        serving: Option<Serving>,
+        moves: u64,
+    },
+    Delete {
+        name: String,
+    },
+    Serve {
+        name: String,
+        serving: Serving,
+    },
     /// Swaps a challenger's model with its champion's.
-    Promote { name: String },
-    Retire { name: String, class: String },
+    Promote {
+        name: String,
+    },
+    Retire {
+        name: String,
+        class: String,
+    },
     /// Moves the clock of pending examples, which runs only while labels can arrive.
-    Tick { milliseconds: u64 },
+    Tick {
+        milliseconds: u64,
+    },
 }
 
 /// What is done with some rows.
@@ -53,7 +75,10 @@ pub enum Purpose {
     /// The rows hold only ids and labels.
     Label,
     /// With the answers that were served, and the id of the model that gave them.
-    Remember { model_id: u64, served: Predictions },
+    Remember {
+        model_id: u64,
+        served: Predictions,
+    },
 }
 
 /// Where some rows stand in all that was sent under an idempotency key.

@@ -86,7 +86,10 @@ impl From<io::Error> for Error {
             Ok(inner) => return inner,
             Err(error) => error,
         };
-        let is_full = matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge);
+        let is_full = matches!(
+            error.kind(),
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge
+        );
         let code = if is_full { Code::DiskFull } else { Code::StorageUnavailable };
         code.because(format!("storage failed ({error}); try again later, under the same Idempotency-Key"))
     }

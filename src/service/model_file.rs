@@ -23,7 +23,9 @@ pub fn read(input: impl Read, admit: impl FnOnce(&Model) -> io::Result<()>) -> i
     let mut file = SectionReader::new(BufReader::new(input), MAGIC)?;
     let state = file.section_bytes(STATE, MAX_STATE_BYTES)?;
     let model = Model::thaw(&state, file.section(TABLES)?, admit).map_err(|error| match error.kind() {
-        io::ErrorKind::UnexpectedEof => io::Error::new(io::ErrorKind::InvalidData, "it is damaged: its tables end early"),
+        io::ErrorKind::UnexpectedEof => {
+            io::Error::new(io::ErrorKind::InvalidData, "it is damaged: its tables end early")
+        }
         _ => error,
     })?;
     file.finish().map(|()| model)

@@ -78,11 +78,18 @@ impl Service {
             match self.registry.find(name) {
                 Ok((_, member)) if member.spec() != *spec => {
                     let [declared, live] = [spec, &member.spec()].map(|spec| serde_json::json!(spec).to_string());
-                    tracing::warn!(model = name, declared, live, "the model differs from its declaration, and is left as it is");
+                    tracing::warn!(
+                        model = name,
+                        declared,
+                        live,
+                        "the model differs from its declaration, and is left as it is"
+                    );
                 }
                 Err(error) if error.code == Code::ModelNotFound => match self.declare(name, spec.clone()).await {
                     // A full disk must not keep the other models from predicting.
-                    Err(error) if error.code == Code::DiskFull => tracing::error!(model = name, %error, "a declared model cannot be made"),
+                    Err(error) if error.code == Code::DiskFull => {
+                        tracing::error!(model = name, %error, "a declared model cannot be made")
+                    }
                     made => _ = made.map_err(|error| error.code.because(format!("models.{name}: {error}")))?,
                 },
                 _ => {}
@@ -135,7 +142,10 @@ impl Service {
             return Err(recovering());
         }
         match self.registry.families().iter().find_map(|family| family.log()?.trouble()) {
-            Some(cause) => Err(Code::StorageUnavailable.because(format!("the log cannot be written ({cause}); predicting carries on"))),
+            Some(cause) => {
+                Err(Code::StorageUnavailable
+                    .because(format!("the log cannot be written ({cause}); predicting carries on")))
+            }
             None => Ok(()),
         }
     }

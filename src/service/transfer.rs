@@ -30,7 +30,10 @@ impl Service {
         let (service, (family, _)) = (self.clone(), self.registry.find(name)?);
         let id = detached(async move { service.save(&family, true).await }).await?.to_string();
         let found = self.snapshots(name).await?.into_iter().find(|snapshot| snapshot.id == id);
-        found.ok_or_else(|| Code::Conflict.because("the snapshot was replaced by newer ones at once; list them, or raise snapshots.keep"))
+        found.ok_or_else(|| {
+            Code::Conflict
+                .because("the snapshot was replaced by newer ones at once; list them, or raise snapshots.keep")
+        })
     }
 
     /// A model's snapshots, newest first. They can be listed even if the model has stopped.
@@ -56,12 +59,16 @@ impl Service {
         check_name(name)?;
         let (service, name) = (self.clone(), name.to_owned());
         let check_absent = move |service: &Self, name: &str| match service.registry.family(name) {
-            Ok(_) if !replace => Err(Code::ModelExists.because(format!("the model \"{name}\" exists; add ?replace=true to swap it"))),
+            Ok(_) if !replace => {
+                Err(Code::ModelExists.because(format!("the model \"{name}\" exists; add ?replace=true to swap it")))
+            }
             found => Ok(found.ok()),
         };
         check_absent(&service, &name)?;
         let (reader, read_name) = (self.clone(), name.clone());
-        let model = blocking(move || model_file::read(file, |model| reader.check_room(&read_name, model).map_err(io::Error::other)));
+        let model = blocking(move || {
+            model_file::read(file, |model| reader.check_room(&read_name, model).map_err(io::Error::other))
+        });
         let model = Arc::new(model.await.map_err(unreadable)?);
         detached(async move {
             let _naming = service.naming.lock().await;
@@ -84,14 +91,27 @@ impl Service {
     }
 
     /// Moves a model to its new champion's family.
-    pub(super) async fn move_model(&self, name: &str, from: &Arc<Family>, to: Arc<Family>, serving: Serving) -> Result<()> {
+    pub(super) async fn move_model(
+        &self,
+        name: &str,
+        from: &Arc<Family>,
+        to: Arc<Family>,
+        serving: Serving,
+    ) -> Result<()> {
         let paused = from.pause().await;
         let member = from.member(name)?;
         from.check_can_leave(name)?;
         to.check_fit(name, &member.model, &serving)?;
         let file = shelve(&to, member.model.clone()).await?;
-        let load = Control::Load { name: name.to_owned(), id: member.id, file, serving: Some(serving), moves: member.moves + 1 };
-        self.found(name, Some(to), async |family| control(family, load, Some(member.model.clone()), None).await).await?;
+        let load = Control::Load {
+            name: name.to_owned(),
+            id: member.id,
+            file,
+            serving: Some(serving),
+            moves: member.moves + 1,
+        };
+        self.found(name, Some(to), async |family| control(family, load, Some(member.model.clone()), None).await)
+            .await?;
         self.remove(name, from, &paused).await
     }
 }

@@ -33,7 +33,10 @@ impl Service {
             tokio::time::sleep(LOOK_PERIOD).await;
             running.retain(|_, task| !task.is_finished());
             for family in self.registry.families().into_iter().filter(|family| family.check_running().is_ok()) {
-                for chore in [Chore::Snapshot, Chore::Tick, Chore::Probe].into_iter().filter(|&chore| self.is_due(chore, &family)) {
+                for chore in [Chore::Snapshot, Chore::Tick, Chore::Probe]
+                    .into_iter()
+                    .filter(|&chore| self.is_due(chore, &family))
+                {
                     let start = || tokio::spawn(self.clone().perform(chore, family.clone()));
                     running.entry((chore, family.id.clone())).or_insert_with(start);
                 }
@@ -47,7 +50,9 @@ impl Service {
         match chore {
             Chore::Probe => has_trouble,
             // While labels cannot be written, their time must not run out.
-            Chore::Tick => !has_trouble && tick_period(family).is_some_and(|period| progress.clock_moved_at.elapsed() >= period),
+            Chore::Tick => {
+                !has_trouble && tick_period(family).is_some_and(|period| progress.clock_moved_at.elapsed() >= period)
+            }
             Chore::Snapshot if progress.sequence == progress.saved_sequence => false,
             Chore::Snapshot if progress.has_failed => progress.tried_at.elapsed() >= RETRY_SNAPSHOT_AFTER,
             Chore::Snapshot => {
@@ -65,7 +70,9 @@ impl Service {
                 let progress = *family.progress.lock();
                 // A longer gap means that the server was not running, and that does not count.
                 let elapsed = progress.clock_moved_at.elapsed().min(2 * tick_period(&family).unwrap_or_default());
-                _ = family.control(Control::Tick { milliseconds: progress.clock + elapsed.as_millis() as u64 }, None, None).await;
+                _ = family
+                    .control(Control::Tick { milliseconds: progress.clock + elapsed.as_millis() as u64 }, None, None)
+                    .await;
             }
             Chore::Probe => {
                 tokio::time::sleep(PROBE_PERIOD).await;
@@ -89,5 +96,10 @@ impl Service {
 
 /// `None` if no example is pending.
 fn tick_period(family: &Family) -> Option<Duration> {
-    family.members().iter().filter(|member| member.pending.try_lock().is_none_or(|pending| !pending.is_empty())).map(|member| member.tick_period()).min()
+    family
+        .members()
+        .iter()
+        .filter(|member| member.pending.try_lock().is_none_or(|pending| !pending.is_empty()))
+        .map(|member| member.tick_period())
+        .min()
 }

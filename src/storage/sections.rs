@@ -97,7 +97,9 @@ pub(super) fn check_version(version: u32) -> io::Result<()> {
     if version <= FORMAT_VERSION {
         return Ok(());
     }
-    let cause = format!("it is from a newer version of learnd (format {version}, and this one reads up to {FORMAT_VERSION}); upgrade learnd");
+    let cause = format!(
+        "it is from a newer version of learnd (format {version}, and this one reads up to {FORMAT_VERSION}); upgrade learnd"
+    );
     Err(io::Error::new(io::ErrorKind::Unsupported, cause))
 }
 

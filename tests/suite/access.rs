@@ -39,7 +39,8 @@ fn wrong_settings_are_named_and_keys_are_not() {
 
 #[test]
 fn variables_override_the_file_and_a_declared_model_is_never_touched() {
-    let mut server = configured("[limits]\nmodels = 1\n[models.m]\ntask = 'binary'", &[("LIMITS_MODELS", "2"), ("PORT", "tcp://x")]);
+    let mut server =
+        configured("[limits]\nmodels = 1\n[models.m]\ntask = 'binary'", &[("LIMITS_MODELS", "2"), ("PORT", "tcp://x")]);
     server.start();
     assert!(server.log().contains("LEARND_PORT"));
     server.kill();
@@ -52,7 +53,10 @@ fn variables_override_the_file_and_a_declared_model_is_never_touched() {
 fn a_key_does_what_its_roles_and_models_allow() {
     let roles = ["predict", "learn", "monitor", "admin"];
     let keys = roles.map(|role| format!("{{key = 'secret-{role}', roles = ['{role}']}}")).join(",");
-    let mut server = configured(&format!("keys = [{keys}, {{key = 'secret-own', roles = ['admin'], models = ['own']}}]"), &[("LOG_LEVEL", "debug")]);
+    let mut server = configured(
+        &format!("keys = [{keys}, {{key = 'secret-own', roles = ['admin'], models = ['own']}}]"),
+        &[("LOG_LEVEL", "debug")],
+    );
     server.start();
     let with_key = |role: &str| server.with("authorization", &format!("Bearer secret-{role}"));
     let example = r#"{"features": {}, "label": "a", "id": 1}"#;
@@ -68,15 +72,23 @@ fn a_key_does_what_its_roles_and_models_allow() {
         ("DELETE", "/models/none", "admin"),
     ] {
         for role in roles.into_iter().chain(["own"]) {
-            assert_eq!(with_key(role).send(method, path, example).status != 403, role == needed || role == "admin", "{role} {path}");
+            assert_eq!(
+                with_key(role).send(method, path, example).status != 403,
+                role == needed || role == "admin",
+                "{role} {path}"
+            );
         }
         server.send(method, path, example).problem(401, "unauthorized", &[]);
         with_key("admi").send(method, path, example).expect(401);
     }
-    with_key("own").send("PUT", "/models/own", json!({"task": "multiclass", "shadow_of": "default"}).to_string()).expect(403);
+    with_key("own")
+        .send("PUT", "/models/own", json!({"task": "multiclass", "shadow_of": "default"}).to_string())
+        .expect(403);
     with_key("own").create("own", json!({"task": "binary"}));
     assert_eq!(with_key("own").get("/models")["models"].as_array().unwrap().len(), 1);
-    ["/healthz", "/readyz", "/openapi.yaml", "/"].iter().for_each(|path| drop(server.send("GET", path, "").expect(200)));
+    ["/healthz", "/readyz", "/openapi.yaml", "/"]
+        .iter()
+        .for_each(|path| drop(server.send("GET", path, "").expect(200)));
     assert!(!server.log().contains("secret"));
 }
 
@@ -96,10 +108,26 @@ fn tls_is_built_in() {
     let folder = tempfile::tempdir().unwrap();
     let [certificate, key] = ["certificate.pem", "key.pem"].map(|name| folder.path().join(name).display().to_string());
     let options = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-    assert!(Command::new("openssl").args(options.split(' ')).args(["-out", &certificate, "-keyout", &key]).output().unwrap().status.success());
+    assert!(
+        Command::new("openssl")
+            .args(options.split(' '))
+            .args(["-out", &certificate, "-keyout", &key])
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
     let server = Server::with_settings(&[("TLS_CERTIFICATE", &certificate), ("TLS_KEY", &key)]);
     let data = folder.path().join("one.ndjson");
     fs::write(&data, "{\"label\": \"a\"}").unwrap();
-    let sent = crate::support::learnd().arg("send").arg(data).args(["--url", &server.url, "--ca-certificate", &certificate]).output().unwrap();
-    assert!(server.url.starts_with("https://") && String::from_utf8_lossy(&sent.stdout).contains("learned 1"), "{sent:?}");
+    let sent = crate::support::learnd()
+        .arg("send")
+        .arg(data)
+        .args(["--url", &server.url, "--ca-certificate", &certificate])
+        .output()
+        .unwrap();
+    assert!(
+        server.url.starts_with("https://") && String::from_utf8_lossy(&sent.stdout).contains("learned 1"),
+        "{sent:?}"
+    );
 }

@@ -24,7 +24,10 @@ fn a_model_is_created_replaced_and_deleted() {
     let server = Server::new();
     let put = |spec: Value| server.send("PUT", "/models/m", spec.to_string());
     let spec = put(json!({"task": "regression"})).expect(201).json()["spec"].clone();
-    assert_eq!((&spec["bits"], &spec["learner"]["algorithm"], &spec["features"]["ngrams"]), (&json!(22), &json!("auto"), &json!(2)));
+    assert_eq!(
+        (&spec["bits"], &spec["learner"]["algorithm"], &spec["features"]["ngrams"]),
+        (&json!(22), &json!("auto"), &json!(2))
+    );
     put(spec).expect(200);
     put(json!({"task": "binary"})).expect(200);
     server.teach("m", &examples("binary", 5, 0));
@@ -121,7 +124,8 @@ fn the_default_model_refuses_quantities_and_a_refused_array_adds_no_class() {
 fn flat_records_take_their_roles_from_the_query() {
     let server = Server::new();
     ["flat", "wrapped"].iter().for_each(|name| server.create(name, json!({"task": "binary"})));
-    let answer = server.ask("/models/flat/learn?label=y&weight=w&id=key", json!({"features": "x", "y": 1, "w": 2, "key": 7}));
+    let answer =
+        server.ask("/models/flat/learn?label=y&weight=w&id=key", json!({"features": "x", "y": 1, "w": 2, "key": 7}));
     assert_eq!(answer["id"], 7);
     server.ask("/models/wrapped/learn", json!({"features": {"features": "x"}, "label": 1, "weight": 2}));
     assert!(server.model_file("flat") == server.model_file("wrapped"));
@@ -131,7 +135,8 @@ fn flat_records_take_their_roles_from_the_query() {
 fn quality_is_that_of_the_predictions_made_before_learning() {
     let (server, stream) = (Server::new(), examples("binary", 1500, 1));
     let answers = server.run("m", json!({"task": "binary"}), &stream);
-    let scored: Vec<(f64, bool)> = answers.iter().zip(&stream).map(|(answer, it)| (number(&answer["probability"]), it["label"] == 1)).collect();
+    let scored: Vec<(f64, bool)> =
+        answers.iter().zip(&stream).map(|(answer, it)| (number(&answer["probability"]), it["label"] == 1)).collect();
     let quality = &server.get("/models/m")["quality"];
     for (window, scored) in [("lifetime", &scored[..]), ("recent", &scored[500..])] {
         let mean = |of: &dyn Fn(&(f64, bool)) -> f64| scored.iter().map(of).sum::<f64>() / scored.len() as f64;
@@ -142,7 +147,10 @@ fn quality_is_that_of_the_predictions_made_before_learning() {
             ("accuracy", mean(&|&(p, y)| f64::from((p > 0.5) == y)), 1e-9),
             ("auc", ordered / (positives * (1.0 - positives)), 1e-4),
         ] {
-            assert!((number(&quality[window][name]) - expected).abs() < tolerance, "{window} {name}: {quality} against {expected}");
+            assert!(
+                (number(&quality[window][name]) - expected).abs() < tolerance,
+                "{window} {name}: {quality} against {expected}"
+            );
         }
     }
 }
@@ -167,7 +175,12 @@ fn a_snapshot_is_restored_downloaded_and_imported() {
     assert_eq!([server.predictions("copy", &probes), server.predictions("m", &probes)], [late.clone(), late]);
 
     let changed = |at: usize| [&file[..at], &[file[at] ^ 4], &file[at + 1..]].concat();
-    for (bad, word) in [(file[..file.len() - 1].to_vec(), "cut short"), (changed(file.len() / 2), "damaged"), (changed(8), "newer"), (changed(0), "not a learnd")] {
+    for (bad, word) in [
+        (file[..file.len() - 1].to_vec(), "cut short"),
+        (changed(file.len() / 2), "damaged"),
+        (changed(8), "newer"),
+        (changed(0), "not a learnd"),
+    ] {
         server.send("PUT", "/models/m/import?replace=true", bad).problem(422, "invalid_model_file", &[word]);
     }
     server.send("GET", "/models/m/snapshots/..%2F..%2Flock", "").problem(404, "snapshot_not_found", &[]);
@@ -179,7 +192,9 @@ fn no_request_fails_while_a_model_is_replaced() {
     server.run("m", json!({"task": "binary", "bits": 16}), &examples("binary", 50, 1));
     let file = server.model_file("m");
     std::thread::scope(|scope| {
-        let importing = scope.spawn(|| (0..10).for_each(|_| drop(server.send("PUT", "/models/m/import?replace=true", &file).expect(200))));
+        let importing = scope.spawn(|| {
+            (0..10).for_each(|_| drop(server.send("PUT", "/models/m/import?replace=true", &file).expect(200)))
+        });
         while !importing.is_finished() {
             server.teach("m", &examples("binary", 5, 2));
             assert_eq!(server.predictions("m", &examples("binary", 5, 3)).matches("probability").count(), 5);
@@ -193,7 +208,10 @@ fn a_key_makes_a_request_safe_to_repeat() {
     let (keyed, example) = (server.with("idempotency-key", "k"), json!({"a": 1, "b": "x", "label": "yes"}));
     assert_eq!(keyed.ask("/learn", &example).get("skipped"), None);
     let repeated = keyed.ask("/learn", r#"{"label": "yes", "b": "x", "a": 1.0}"#);
-    assert_eq!((&repeated["skipped"], &repeated["examples"], &repeated["prediction"]), (&json!(true), &json!(1), &json!("yes")));
+    assert_eq!(
+        (&repeated["skipped"], &repeated["examples"], &repeated["prediction"]),
+        (&json!(true), &json!(1), &json!("yes"))
+    );
     keyed.post("/learn", json!({"a": 2, "label": "yes"})).problem(409, "idempotency_conflict", &[]);
     keyed.post("/learn", json!([example, example])).problem(409, "idempotency_conflict", &[]);
     assert_eq!(server.examples("default"), 1);

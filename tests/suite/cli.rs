@@ -49,7 +49,11 @@ impl Folder {
 #[test]
 fn train_and_the_server_make_the_same_model_and_give_the_same_answers() {
     let (server, stream, test) = (Server::new(), examples("multiclass", 2000, 1), examples("multiclass", 50, 2));
-    let folder = Folder::with(&[("a.ndjson", &lines(&stream[..500])), ("b.json", &format!("{:#}", json!(stream[500..]))), ("stdin", &lines(&test))]);
+    let folder = Folder::with(&[
+        ("a.ndjson", &lines(&stream[..500])),
+        ("b.json", &format!("{:#}", json!(stream[500..]))),
+        ("stdin", &lines(&test)),
+    ]);
     folder.run("train a.ndjson -o half");
     folder.run("train b.json --resume half -o whole");
     server.teach("default", &stream);
@@ -58,7 +62,10 @@ fn train_and_the_server_make_the_same_model_and_give_the_same_answers() {
     assert_eq!(folder.run("predict whole -"), server.predictions("imported", &test));
     assert_eq!(folder.json("eval whole - --json")["accuracy"], 1.0);
     assert_eq!(folder.json("inspect whole --json")["quality"], server.get("/models/default")["quality"]);
-    assert_eq!(folder.run("inspect whole --weights").lines().count() as f64, 1.0 + number(&folder.json("inspect whole --json")["nonzero_weights"]));
+    assert_eq!(
+        folder.run("inspect whole --weights").lines().count() as f64,
+        1.0 + number(&folder.json("inspect whole --json")["nonzero_weights"])
+    );
 }
 
 #[test]
@@ -76,7 +83,12 @@ fn compression_and_encoding_change_nothing() {
 #[test]
 fn eval_prints_figures_that_can_be_checked_by_hand() {
     let (taught, tested) = ("w,label\na,x\nb,y\n", "w,label\na,x\na,x\na,y\nb,y\n");
-    let folder = Folder::with(&[("train.csv", taught), ("test.csv", tested), ("flat.csv", "w,label\na,2\n"), ("spread.csv", "w,label\na,1\na,5\n")]);
+    let folder = Folder::with(&[
+        ("train.csv", taught),
+        ("test.csv", tested),
+        ("flat.csv", "w,label\na,2\n"),
+        ("spread.csv", "w,label\na,1\na,5\n"),
+    ]);
     folder.run("train train.csv --passes 5 -o classes");
     let report = folder.run("eval classes test.csv").split_whitespace().collect::<Vec<_>>().join(" ");
     for figures in ["accuracy 0.7500 auc 0.7500", "x 0.6667 1.0000 0.8000 2 y 1.0000 0.5000 0.6667 2", "x 2 0 y 1 1"] {
@@ -89,14 +101,21 @@ fn eval_prints_figures_that_can_be_checked_by_hand() {
 #[test]
 fn passes_holdouts_and_several_specs() {
     let weak = r#"{"task": "binary", "features": {"ignore": ["x"]}}"#;
-    let folder = Folder::with(&[("a.ndjson", &lines(&examples("binary", 1000, 1))), ("weak.json", weak), ("good.toml", "task = 'binary'")]);
+    let folder = Folder::with(&[
+        ("a.ndjson", &lines(&examples("binary", 1000, 1))),
+        ("weak.json", weak),
+        ("good.toml", "task = 'binary'"),
+    ]);
     folder.run("train a.ndjson --task binary -o once");
     folder.run("train a.ndjson --task binary --passes 3 -o thrice");
     let [once, thrice] = ["once", "thrice"].map(|model| folder.json(&format!("inspect {model} --json")));
     assert_eq!((&thrice["examples"], &thrice["quality"]), (&json!(3000), &once["quality"]));
 
     let report = folder.run("train a.ndjson --spec weak.json --spec good.toml --holdout 0.2 --early-stop -o best");
-    assert!(report.contains("1. good.toml") && report.contains("2. weak.json") && !report.contains("pass 20"), "{report}");
+    assert!(
+        report.contains("1. good.toml") && report.contains("2. weak.json") && !report.contains("pass 20"),
+        "{report}"
+    );
     assert_eq!(folder.json("inspect best --json")["spec"]["features"]["ignore"], json!([]));
 }
 
@@ -111,13 +130,15 @@ fn a_sorted_file_is_warned_of_and_a_seeded_shuffle_mends_it() {
     }
     assert!(folder.read("one") == folder.read("again") && folder.read("one") != folder.read("other"));
     assert_eq!(folder.json("inspect one --json")["examples"], 40_000);
-    let [sorted, shuffled] = ["sorted", "one"].map(|model| number(&folder.json(&format!("eval {model} sorted.ndjson --json"))["accuracy"]));
+    let [sorted, shuffled] =
+        ["sorted", "one"].map(|model| number(&folder.json(&format!("eval {model} sorted.ndjson --json"))["accuracy"]));
     assert!(sorted < 0.8 && shuffled > 0.9, "{sorted} {shuffled}");
 }
 
 #[test]
 fn mistakes_are_explained() {
-    let folder = Folder::with(&[("t.csv", "age,price,y\n1,$5,a\n2,$6\n"), ("v.libsvm", "1 |a x y\n"), ("empty.ndjson", "")]);
+    let folder =
+        Folder::with(&[("t.csv", "age,price,y\n1,$5,a\n2,$6\n"), ("v.libsvm", "1 |a x y\n"), ("empty.ndjson", "")]);
     for (arguments, words) in [
         ("train t.csv -o m", "age, price, y"),
         ("train t.csv --label y -o m", "t.csv: line 3"),
@@ -159,7 +180,8 @@ fn send_finishes_after_broken_connections_and_learns_nothing_twice() {
     folder.run("train a.ndjson --task binary -o expected");
     for (model, file) in [("file", "a.ndjson"), ("pipe", "-")] {
         server.create(model, json!({"task": "binary"}));
-        let (succeeded, _, stderr) = folder.try_run(&format!("send {file} --model {model} --url {}", breaking_proxy(&server)));
+        let (succeeded, _, stderr) =
+            folder.try_run(&format!("send {file} --model {model} --url {}", breaking_proxy(&server)));
         assert!(succeeded && stderr.matches("sending again").count() == 3, "{stderr}");
         assert!(server.model_file(model) == folder.read("expected"));
     }

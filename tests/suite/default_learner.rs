@@ -16,7 +16,8 @@ fn linear(_: usize, rng: &mut Rng) -> Value {
 }
 
 fn mean(answers: &[Value], examples: &[Value], of: impl Fn(&Value, &Value) -> f64) -> f64 {
-    answers.iter().zip(examples).map(|(answer, example)| of(answer, &example["label"])).sum::<f64>() / answers.len() as f64
+    answers.iter().zip(examples).map(|(answer, example)| of(answer, &example["label"])).sum::<f64>()
+        / answers.len() as f64
 }
 
 fn rmse(answers: &[Value], examples: &[Value]) -> f64 {
@@ -45,10 +46,13 @@ fn a_reversed_rule_is_learned_within_a_hundred_examples_and_flagged() {
 fn wild_values_do_no_lasting_harm() {
     let (server, clean) = (Server::new(), stream(2000, linear));
     let expected = server.run("clean", json!({"task": "regression"}), &clean);
-    for (rows, field) in [&[0][..], &[1], &[2], &[0, 1], &[700]].into_iter().flat_map(|rows| [(rows, "x"), (rows, "label")]) {
+    for (rows, field) in
+        [&[0][..], &[1], &[2], &[0, 1], &[700]].into_iter().flat_map(|rows| [(rows, "x"), (rows, "label")])
+    {
         let (mut examples, from) = (clean.clone(), rows[0] + 100);
         rows.iter().for_each(|&row| examples[row][field] = json!(1e12));
-        let answers = server.run(&format!("{field}-{}-{}", rows[0], rows.len()), json!({"task": "regression"}), &examples);
+        let answers =
+            server.run(&format!("{field}-{}-{}", rows[0], rows.len()), json!({"task": "regression"}), &examples);
         let ratio = rmse(&answers[from..], &clean[from..]) / rmse(&expected[from..], &clean[from..]);
         assert!(ratio < 1.02, "{field} in rows {rows:?}: {ratio}");
     }
@@ -59,7 +63,9 @@ fn a_target_that_shifts_or_changes_scale_is_followed() {
     let server = Server::new();
     for (case, (shift, factor)) in [(1000.0, 1.0), (0.0, 1000.0), (0.0, 0.001), (100.0, -1.0)].into_iter().enumerate() {
         let mut examples = stream(10_300, linear);
-        examples[10_000..].iter_mut().for_each(|example| example["label"] = json!(shift + factor * number(&example["label"])));
+        examples[10_000..]
+            .iter_mut()
+            .for_each(|example| example["label"] = json!(shift + factor * number(&example["label"])));
         let answers = server.run(&format!("m{case}"), json!({"task": "regression"}), &examples);
         let error = rmse(&answers[10_100..], &examples[10_100..]) / f64::abs(factor);
         assert!(error < 2.0, "shift {shift}, factor {factor}: {error}");
@@ -85,7 +91,11 @@ fn linear_rules_are_extrapolated() {
         json!({"sqft": size, "beds": rng.u8(1..6), "label": 50_000.0 + 150.0 * f64::from(size) + 5000.0 * gauss(rng)})
     });
     server.run("houses", json!({"task": "regression"}), &houses);
-    server.run("trend", json!({"task": "regression"}), &stream(2000, |row, rng| json!({"time": 1_700_000_000 + 60 * row, "label": row as f64 + 5.0 * gauss(rng)})));
+    server.run(
+        "trend",
+        json!({"task": "regression"}),
+        &stream(2000, |row, rng| json!({"time": 1_700_000_000 + 60 * row, "label": row as f64 + 5.0 * gauss(rng)})),
+    );
     for (model, example, truth, tolerance) in [
         ("houses", json!({"sqft": 1234, "beds": 3}), 235_100.0, 0.02),
         ("houses", json!({"sqft": 8000, "beds": 3}), 1_250_000.0, 0.05),
@@ -94,6 +104,17 @@ fn linear_rules_are_extrapolated() {
         let prediction = number(&server.ask(&format!("/models/{model}/predict"), example)["prediction"]);
         assert!((prediction / truth - 1.0).abs() < tolerance, "{prediction} for {truth}");
     }
+}
+
+#[test]
+fn a_regression_finds_effects_that_depend_on_each_other() {
+    let examples = stream(3000, |_, rng| {
+        let (hour, is_workday) = (rng.u8(..24), rng.bool());
+        let peak = if is_workday { 8 } else { 14 };
+        json!({"hour": hour, "workday": is_workday, "label": if hour.abs_diff(peak) < 2 { 50.0 } else { 10.0 } + gauss(rng)})
+    });
+    let answers = Server::new().run("m", json!({"task": "regression"}), &examples);
+    assert!(rmse(&answers[2000..], &examples[2000..]) < 3.0);
 }
 
 #[test]
@@ -129,7 +150,8 @@ fn probabilities_are_true_rates_even_when_rare_or_sampled() {
 #[test]
 fn a_few_alternating_examples_are_learned_the_right_way_round() {
     let server = Server::new();
-    let examples = stream(10, |row, _| json!({"sign": row % 2 == 0, "city": format!("c{}", row % 3), "label": row % 2}));
+    let examples =
+        stream(10, |row, _| json!({"sign": row % 2 == 0, "city": format!("c{}", row % 3), "label": row % 2}));
     server.run("m", json!({"task": "binary"}), &examples);
     assert_eq!(accuracy(server.ask("/models/m/predict", json!(examples)).as_array().unwrap(), &examples), 1.0);
 }
@@ -145,16 +167,27 @@ fn embeddings_dates_unspaced_text_and_many_classes_are_learned() {
         let (day, hour) = (rng.u8(1..29), rng.u8(..24));
         json!({"at": format!("2027-02-{day:02}T{hour:02}:15:00Z"), "label": u8::from(day % 7 > 1 && (9..17).contains(&hour))})
     });
-    let chinese = stream(400, |row, rng| json!({"text": format!("{}我们今天{}了", rng.char('一'..'丽'), ["上海", "海上"][row % 2]), "label": row % 2}));
+    let chinese = stream(
+        400,
+        |row, rng| json!({"text": format!("{}我们今天{}了", rng.char('一'..'丽'), ["上海", "海上"][row % 2]), "label": row % 2}),
+    );
     let classes = stream(6000, |_, rng| {
         let class = rng.u16(..1000);
         json!({"text": format!("about topic{class} and w{}", rng.u16(..300)), "label": format!("c{class}")})
     });
-    for (name, task, examples) in [("embedding", "binary", embedding), ("dates", "binary", dates), ("chinese", "binary", chinese), ("classes", "multiclass", classes)] {
+    for (name, task, examples) in [
+        ("embedding", "binary", embedding),
+        ("dates", "binary", dates),
+        ("chinese", "binary", chinese),
+        ("classes", "multiclass", classes),
+    ] {
         server.create(name, json!({"task": task}));
         let (taught, held_out) = examples.split_at(examples.len() - 200);
         server.teach(name, taught);
-        let accuracy = accuracy(server.ask(&format!("/models/{name}/predict?top=1"), json!(held_out)).as_array().unwrap(), held_out);
+        let accuracy = accuracy(
+            server.ask(&format!("/models/{name}/predict?top=1"), json!(held_out)).as_array().unwrap(),
+            held_out,
+        );
         assert!(accuracy > 0.85, "{name}: {accuracy}");
     }
 }

@@ -26,14 +26,31 @@ enum Step {
 
 use Step::*;
 const STEPS: [Step; 13] = [
-    Create("m"), Learn(0), Create("gone"), Learn(1), Snapshot, Learn(2), Restore, Learn(3), Delete("gone"), Snapshot, Learn(4), Snapshot, Learn(5),
+    Create("m"),
+    Learn(0),
+    Create("gone"),
+    Learn(1),
+    Snapshot,
+    Learn(2),
+    Restore,
+    Learn(3),
+    Delete("gone"),
+    Snapshot,
+    Learn(4),
+    Snapshot,
+    Learn(5),
 ];
 const ROWS: u64 = 3;
 
 async fn start(disk: &SimulatedDisk) -> Result<Arc<Service>> {
-    let mut config = Config::load(None, [("LEARND_LIMITS_TABLE_BYTES".into(), "1000000000".into())].into_iter()).unwrap();
+    let mut config =
+        Config::load(None, [("LEARND_LIMITS_TABLE_BYTES".into(), "1000000000".into())].into_iter()).unwrap();
     config.snapshots.keep = 1;
-    let service = Service::new(Arc::new(LocalStore::open(Arc::new(disk.clone()), Path::new("/"))?), config.limits, config.snapshots);
+    let service = Service::new(
+        Arc::new(LocalStore::open(Arc::new(disk.clone()), Path::new("/"))?),
+        config.limits,
+        config.snapshots,
+    );
     service.recover(&BTreeMap::new()).await.map(|()| service)
 }
 
@@ -45,11 +62,16 @@ async fn request(service: &Arc<Service>, action: Action, seed: u64) -> Result<Ve
 
 async fn perform(service: &Arc<Service>, step: Step) -> Result<()> {
     match step {
-        Create(name) => service.put_model(name, Spec::from_json(json!({"task": "regression", "bits": 10})).unwrap()).await.map(drop),
+        Create(name) => {
+            service.put_model(name, Spec::from_json(json!({"task": "regression", "bits": 10})).unwrap()).await.map(drop)
+        }
         Learn(seed) => request(service, Action::Learn, seed).await.map(drop),
         Snapshot => service.take_snapshot("m").await.map(drop),
         Restore => service.restore("m", &service.take_snapshot("m").await?.id).await,
-        Delete(name) => service.delete_model(name).await.or_else(|error| if error.code == Code::ModelNotFound { Ok(()) } else { Err(error) }),
+        Delete(name) => service
+            .delete_model(name)
+            .await
+            .or_else(|error| if error.code == Code::ModelNotFound { Ok(()) } else { Err(error) }),
     }
 }
 
@@ -73,7 +95,8 @@ async fn recover_and_finish(disk: &SimulatedDisk, acknowledged: usize, case: &st
     let service = start(disk).await.unwrap();
     let learned = ROWS * STEPS[..acknowledged].iter().filter(|step| matches!(step, Learn(_))).count() as u64;
     if acknowledged > 0 {
-        let examples = service.status("m").unwrap_or_else(|error| panic!("{case}: {error}"))["examples"].as_u64().unwrap();
+        let examples =
+            service.status("m").unwrap_or_else(|error| panic!("{case}: {error}"))["examples"].as_u64().unwrap();
         assert!((learned..=learned + ROWS).contains(&examples), "{case}: {examples} examples of {learned}");
     }
     for &step in &STEPS[acknowledged..] {
@@ -89,8 +112,10 @@ async fn every_failure_of_the_disk_is_survived() {
     let expected = recover_and_finish(&clean, 0, "no fault").await;
     assert!(clean.changes() > 100);
     for first in 0..clean.changes() {
-        for (length, power_cut) in [(1, Some(0.0)), (3, Some(1.0)), (1000, Some(0.0)), (1000, Some(0.6)), (1000, None)] {
-            let (disk, case) = (SimulatedDisk::new(), format!("{length} failures from {first}, power cut {power_cut:?}"));
+        for (length, power_cut) in [(1, Some(0.0)), (3, Some(1.0)), (1000, Some(0.0)), (1000, Some(0.6)), (1000, None)]
+        {
+            let (disk, case) =
+                (SimulatedDisk::new(), format!("{length} failures from {first}, power cut {power_cut:?}"));
             disk.fail(first..first + length);
             let acknowledged = perform_from(&disk, 0).await;
             assert_eq!(recover_and_finish(&disk.after_crash(power_cut), acknowledged, &case).await, expected, "{case}");
@@ -111,7 +136,11 @@ async fn so_is_a_second_failure_during_and_after_recovery() {
             let (restarted, case) = (disk.after_crash(None), format!("failures from {first}, then from {second}"));
             restarted.fail(second..usize::MAX);
             let acknowledged = perform_from(&restarted, acknowledged).await;
-            assert_eq!(recover_and_finish(&restarted.after_crash(Some(0.0)), acknowledged, &case).await, expected, "{case}");
+            assert_eq!(
+                recover_and_finish(&restarted.after_crash(Some(0.0)), acknowledged, &case).await,
+                expected,
+                "{case}"
+            );
         }
     }
 }

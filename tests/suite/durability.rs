@@ -45,15 +45,20 @@ fn every_kind_of_change_survives_a_crash() {
     server.send("DELETE", "/models/gone", "").expect(204);
     server.create("empty", spec());
     server.crash_and_restart();
-    let names: Vec<_> = server.get("/models")["models"].as_array().unwrap().iter().map(|model| model["name"].clone()).collect();
+    let names: Vec<_> =
+        server.get("/models")["models"].as_array().unwrap().iter().map(|model| model["name"].clone()).collect();
     assert_eq!(names, ["default", "empty", "imported", "restored"]);
-    assert_eq!([server.predictions("imported", &probes), server.predictions("restored", &probes)], [expected.clone(), expected]);
+    assert_eq!(
+        [server.predictions("imported", &probes), server.predictions("restored", &probes)],
+        [expected.clone(), expected]
+    );
 }
 
 /// Request `number` of a writer: a single example, an array or a stream, in turn.
 fn request(client: &Client, model: &str, writer: usize, number: usize) -> Option<usize> {
     let batch = examples("binary", [1, 20, 1500][number % 3], (writer * 1_000_000 + number) as u64);
-    let (path, body) = [("", batch[0].to_string()), ("", json!(batch).to_string()), ("/stream", lines(&batch))][number % 3].clone();
+    let (path, body) =
+        [("", batch[0].to_string()), ("", json!(batch).to_string()), ("/stream", lines(&batch))][number % 3].clone();
     let keyed = client.with("idempotency-key", &format!("{writer}-{number}"));
     keyed.try_send("POST", &format!("/models/{model}/learn{path}"), body.as_bytes()).ok()?.expect(200);
     Some(batch.len())
@@ -63,15 +68,19 @@ fn request(client: &Client, model: &str, writer: usize, number: usize) -> Option
 #[test]
 fn kill_9_loses_nothing_and_repeats_nothing() {
     let rounds = std::env::var("KILL_ROUNDS").map_or(12, |rounds| rounds.parse().unwrap());
-    let (mut server, mut rng) = (Server::with_settings(&[("SNAPSHOTS_INTERVAL_SECONDS", "0.05")]), fastrand::Rng::with_seed(3));
+    let (mut server, mut rng) =
+        (Server::with_settings(&[("SNAPSHOTS_INTERVAL_SECONDS", "0.05")]), fastrand::Rng::with_seed(3));
     ["alone", "shared", "steady"].iter().for_each(|name| server.create(name, spec()));
-    let writers = ["alone", "shared", "shared", "shared"].map(|model| (model, AtomicUsize::new(0), AtomicUsize::new(0)));
+    let writers =
+        ["alone", "shared", "shared", "shared"].map(|model| (model, AtomicUsize::new(0), AtomicUsize::new(0)));
     let step = |client: &Client, writer: usize| {
         let (model, next, acknowledged) = &writers[writer];
         acknowledged.fetch_add(request(client, model, writer, next.load(SeqCst))?, SeqCst);
         Some(next.fetch_add(1, SeqCst))
     };
-    let acknowledged = |model: &str| writers.iter().filter(|writer| writer.0 == model).map(|writer| writer.2.load(SeqCst) as u64).sum::<u64>();
+    let acknowledged = |model: &str| {
+        writers.iter().filter(|writer| writer.0 == model).map(|writer| writer.2.load(SeqCst) as u64).sum::<u64>()
+    };
     for round in 0..rounds {
         let client = Client::clone(&server);
         std::thread::scope(|scope| {
@@ -81,7 +90,9 @@ fn kill_9_loses_nothing_and_repeats_nothing() {
             server.kill();
         });
         server.start();
-        ["alone", "shared"].iter().for_each(|model| assert!(server.examples(model) >= acknowledged(model), "round {round}"));
+        ["alone", "shared"]
+            .iter()
+            .for_each(|model| assert!(server.examples(model) >= acknowledged(model), "round {round}"));
     }
     (0..writers.len()).for_each(|writer| _ = step(&server, writer).unwrap());
     assert_eq!([server.examples("alone"), server.examples("shared")], [acknowledged("alone"), acknowledged("shared")]);
@@ -172,7 +183,8 @@ fn a_second_server_is_refused_and_only_the_owner_can_read_the_files() {
 #[ignore = "mounts a tmpfs, which needs root"]
 fn a_full_disk_refuses_learning_until_there_is_room() {
     let mut server = Server::stopped(&[]);
-    let run = |command: String| assert!(std::process::Command::new("sh").args(["-c", &command]).status().unwrap().success());
+    let run =
+        |command: String| assert!(std::process::Command::new("sh").args(["-c", &command]).status().unwrap().success());
     let data = server.data_dir().display().to_string();
     run(format!("mkdir {data} && mount -t tmpfs -o size=8m tmpfs {data} && head -c 6m /dev/zero > {data}/filler"));
     server.start();

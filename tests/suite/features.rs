@@ -16,7 +16,8 @@ fn indices(server: &Server, example: &str) -> BTreeSet<u64> {
 
 fn names(server: &Server, settings: Value, example: Value) -> Vec<String> {
     server.send("PUT", "/models/m", json!({"task": "binary", "features": settings}).to_string());
-    let names: BTreeSet<_> = cells(server, "m", example).iter().map(|cell| cell["feature"].as_str().unwrap().to_owned()).collect();
+    let names: BTreeSet<_> =
+        cells(server, "m", example).iter().map(|cell| cell["feature"].as_str().unwrap().to_owned()).collect();
     names.into_iter().collect()
 }
 
@@ -75,7 +76,10 @@ fn the_spec_says_what_each_field_is() {
     let example = json!({"t": "big cat", "zip": 750, "ids": [4, 5], "req": {"id": "z"}});
     let settings = json!({"text": ["t"], "categorical": ["zip", "ids"], "ignore": ["req"], "ngrams": 1});
     assert_eq!(names(&server, settings, example), ["ids=4", "ids=5", "t=big", "t=cat", "zip=750"]);
-    assert_eq!(names(&server, json!({"text": ["t"], "ngrams": 3}), json!({"t": "a b c"})), ["t=a", "t=a b", "t=a b c", "t=b", "t=b c", "t=c"]);
+    assert_eq!(
+        names(&server, json!({"text": ["t"], "ngrams": 3}), json!({"t": "a b c"})),
+        ["t=a", "t=a b", "t=a b c", "t=b", "t=b c", "t=c"]
+    );
     let date = json!({"at": "2027-01-02T23:30:00-08:00", "shop": "s"});
     let crossed = ["at", "at.hour=23", "at.hour=23 × shop=s", "at.month=1", "at.weekday=sat", "shop=s"];
     assert_eq!(names(&server, json!({"cross": [["at.hour", "shop"]]}), date), crossed);

@@ -18,15 +18,25 @@ fn a_data_directory_of_version_1_opens_whole() {
     assert!(Command::new("cp").arg("-R").arg(fixture.join("data")).arg(server.data_dir()).status().unwrap().success());
     server.start();
     let models = server.get("/models")["models"].as_array().unwrap().clone();
-    let predict = |model: &serde_json::Value| server.post(&format!("/models/{}/predict/stream", model["name"].as_str().unwrap()), read("probes.ndjson")).text();
+    let predict = |model: &serde_json::Value| {
+        server
+            .post(&format!("/models/{}/predict/stream", model["name"].as_str().unwrap()), read("probes.ndjson"))
+            .text()
+    };
     assert_eq!(models.iter().map(predict).collect::<String>(), read("answers.ndjson"));
 
     // A key and a pending example from the snapshot, and one of each from the log.
     for name in ["saved", "logged"] {
-        assert_eq!(server.with("idempotency-key", name).ask("/models/clicks/learn", json!({"a": name, "label": 1}))["skipped"], true);
+        assert_eq!(
+            server.with("idempotency-key", name).ask("/models/clicks/learn", json!({"a": name, "label": 1}))["skipped"],
+            true
+        );
         server.ask("/models/clicks/label", json!({"id": name, "label": 0}));
     }
     let file = fs::read(server.files("clicks", ".clicks.learnd").pop().unwrap()).unwrap();
     server.send("PUT", "/models/imported/import", file).expect(201);
-    assert_eq!(server.post("/models/imported/predict/stream", read("probes.ndjson")).text(), read("snapshot-answers.ndjson"));
+    assert_eq!(
+        server.post("/models/imported/predict/stream", read("probes.ndjson")).text(),
+        read("snapshot-answers.ndjson")
+    );
 }

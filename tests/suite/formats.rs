@@ -32,7 +32,8 @@ fn read_in_pieces(decoder: Decoder, bytes: &[u8], piece: usize) -> Read {
 
 /// Also checks that it makes no difference how the bytes arrive.
 fn read(format: Format, text: impl AsRef<[u8]>) -> Read {
-    let [whole, bytewise] = [usize::MAX, 1].map(|piece| read_in_pieces(Decoder { format, ..Decoder::default() }, text.as_ref(), piece));
+    let [whole, bytewise] =
+        [usize::MAX, 1].map(|piece| read_in_pieces(Decoder { format, ..Decoder::default() }, text.as_ref(), piece));
     assert_eq!(whole, bytewise);
     whole
 }
@@ -49,7 +50,8 @@ fn a_table_reads_the_same_however_it_was_saved() {
         {"day": "2027-01-31", "price": 1234.5, "note": "say \"hi\",\nthen go", "ok": true, "label": 1},
         {"day": "2027-02-01", "price": -0.25, "ok": false, "label": 0},
     ]);
-    let plain = "day,price,note,ok,label\n2027-01-31,1234.5,\"say \"\"hi\"\",\nthen go\",true,1\n2027-02-01,-0.25,,false,0\n";
+    let plain =
+        "day,price,note,ok,label\n2027-01-31,1234.5,\"say \"\"hi\"\",\nthen go\",true,1\n2027-02-01,-0.25,,false,0\n";
     let note = "\"say \"\"hi\"\",\nthen go\"";
     for text in [
         plain.to_owned(),
@@ -60,7 +62,9 @@ fn a_table_reads_the_same_however_it_was_saved() {
         format!("Sales report,,,,\n{}", plain.replace("label", "Label")),
         format!("sep=;\nday;price;note;ok;label\n31.01.2027;1.234,5;{note};TRUE;1\n01.02.2027;-0,25;NA;FALSE;0"),
         format!("day\tprice\tnote\tok\tlabel\n1/31/27\t1,234.50\t{note}\tTrue\t+1\n2/1/27\t-.25\tnull\tFalse\t0"),
-        format!(",day, price, note, ok, label\n0, 31-Jan-2027, \"1,234.5\", {note}, true, 1\n1, 2027/2/1, -2.5e-1, , false, 0"),
+        format!(
+            ",day, price, note, ok, label\n0, 31-Jan-2027, \"1,234.5\", {note}, true, 1\n1, 2027/2/1, -2.5e-1, , false, 0"
+        ),
     ] {
         assert_reads_as(Format::Csv, &text, &examples);
     }
@@ -68,10 +72,18 @@ fn a_table_reads_the_same_however_it_was_saved() {
 
 #[test]
 fn a_data_row_is_not_taken_for_the_header() {
-    assert_reads_as(Format::Csv, "t,kind\nhello,text\nname,label\n", &json!([{"t": "hello", "kind": "text"}, {"t": "name", "kind": "label"}]));
+    assert_reads_as(
+        Format::Csv,
+        "t,kind\nhello,text\nname,label\n",
+        &json!([{"t": "hello", "kind": "text"}, {"t": "name", "kind": "label"}]),
+    );
     assert_reads_as(Format::Csv, ",,a\n1,2,x\n3,4,y\n", &json!([{"a": "x"}, {"a": "y"}]));
     assert_reads_as(Format::Csv, "a\n1\na\n", &json!([{"a": 1}, {"a": "a"}]));
-    assert_reads_as(Format::Csv, "a,b\nr1,1,2\nr2,3,4\nr3,5,6\n", &json!([{"a": 1, "b": 2}, {"a": 3, "b": 4}, {"a": 5, "b": 6}]));
+    assert_reads_as(
+        Format::Csv,
+        "a,b\nr1,1,2\nr2,3,4\nr3,5,6\n",
+        &json!([{"a": 1, "b": 2}, {"a": 3, "b": 4}, {"a": 5, "b": 6}]),
+    );
 }
 
 #[test]
@@ -91,7 +103,9 @@ fn an_ambiguous_table_names_its_flag() {
 
 #[test]
 fn a_bad_row_costs_only_itself() {
-    let (rows, rejected) = read(Format::Csv, b"a,b\n\"two\nlines\",1\n5\" disk,2\n\"stray,3\nx,4\n1,2,3\nshort\n\xff,5\n\"y\",6\n").unwrap();
+    let (rows, rejected) =
+        read(Format::Csv, b"a,b\n\"two\nlines\",1\n5\" disk,2\n\"stray,3\nx,4\n1,2,3\nshort\n\xff,5\n\"y\",6\n")
+            .unwrap();
     assert_eq!((rows.len(), rejected.iter().map(|it| it.0).collect::<Vec<_>>()), (4, vec![5, 7, 8, 9]));
 }
 
@@ -113,17 +127,39 @@ fn vw_libsvm_and_arrays_are_the_json_that_the_docs_give() {
 
 #[test]
 fn what_vw_would_guess_at_is_refused() {
-    let vw = ["1 |a x:1.5abc", "1 |a x:nan", "1 |a x:1e999", "1 |a x:", "1 |a:foo x", "1 id |a x", "1 -1 |a x", "1 2 3 |a x", "1 a:1"];
+    let vw = [
+        "1 |a x:1.5abc",
+        "1 |a x:nan",
+        "1 |a x:1e999",
+        "1 |a x:",
+        "1 |a:foo x",
+        "1 id |a x",
+        "1 -1 |a x",
+        "1 2 3 |a x",
+        "1 a:1",
+    ];
     let libsvm = ["1 3", "1 a:1", "1 3:nan", "1 3:1 3:2", "a,b,c"];
     for (format, lines) in [(Format::Vw, &vw[..]), (Format::Libsvm, &libsvm)] {
-        assert_eq!(read(format, lines.join("\n")).map(|(rows, rejected)| (rows.len(), rejected.len())), Ok((0, lines.len())));
+        assert_eq!(
+            read(format, lines.join("\n")).map(|(rows, rejected)| (rows.len(), rejected.len())),
+            Ok((0, lines.len()))
+        );
     }
 }
 
 fn any_json() -> impl Strategy<Value = Value> {
-    let leaf = prop_oneof![Just(Value::Null), any::<bool>().prop_map(Value::from), any::<i64>().prop_map(Value::from), any::<f64>().prop_map(Value::from), ".{0,20}".prop_map(Value::from)];
+    let leaf = prop_oneof![
+        Just(Value::Null),
+        any::<bool>().prop_map(Value::from),
+        any::<i64>().prop_map(Value::from),
+        any::<f64>().prop_map(Value::from),
+        ".{0,20}".prop_map(Value::from)
+    ];
     leaf.prop_recursive(3, 20, 4, |inner| {
-        prop_oneof![prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from), prop::collection::vec((".{0,3}", inner), 0..4).prop_map(Value::from_iter)]
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+            prop::collection::vec((".{0,3}", inner), 0..4).prop_map(Value::from_iter)
+        ]
     })
 }
 

@@ -23,16 +23,25 @@ fn a_label_teaches_its_example_once_and_quality_is_that_of_the_answer_served() {
     assert_eq!(server.ask("/models/m/predict?remember=true", json!(stream[..100]))[99]["remembered"], true);
     server.snapshot("m");
     server.post("/models/m/predict/stream?remember=true", lines(&stream[100..])).expect(200);
-    for (example, reason) in [(json!({"features": {"other": 1}, "id": "0"}), "duplicate_id"), (json!({"features": {}}), "missing_id")] {
+    for (example, reason) in
+        [(json!({"features": {"other": 1}, "id": "0"}), "duplicate_id"), (json!({"features": {}}), "missing_id")]
+    {
         let answer = server.ask("/models/m/predict?remember=true", example);
-        assert_eq!((&answer["remembered"], &answer["reason"], &answer["probability"]), (&json!(false), &json!(reason), &json!(0.5)));
+        assert_eq!(
+            (&answer["remembered"], &answer["reason"], &answer["probability"]),
+            (&json!(false), &json!(reason), &json!(0.5))
+        );
     }
     server.crash_and_restart();
 
     let labels: Vec<_> = stream.iter().map(label_of).collect();
     assert_eq!(server.ask("/models/m/label", &labels[0])["examples"], 1);
     server.post("/models/m/label", &labels[0]).problem(409, "already_labelled", &[]);
-    server.post("/models/m/label", json!([labels[1], {"id": "nope", "label": 1}])).problem(404, "unknown_id", &["item 2"]);
+    server.post("/models/m/label", json!([labels[1], {"id": "nope", "label": 1}])).problem(
+        404,
+        "unknown_id",
+        &["item 2"],
+    );
     assert_eq!(server.ask("/models/m/label/stream", lines(&labels))["learned"], 199);
     server.run("direct", json!({"task": "binary"}), &stream);
     assert_eq!(server.predictions("m", &stream), server.predictions("direct", &stream));
@@ -63,7 +72,8 @@ fn a_full_store_says_so_and_unlabelled_examples_expire() {
     assert_eq!((&answers[0]["remembered"], &answers[49]["reason"]), (&json!(true), &json!("pending_full")));
     let status = server.get("/models/m");
     assert_eq!(status["warnings"][0]["code"], "pending_full");
-    let patched = server.send("PATCH", "/models/m", json!({"pending": {"ttl_seconds": 0.1}}).to_string()).expect(200).json();
+    let patched =
+        server.send("PATCH", "/models/m", json!({"pending": {"ttl_seconds": 0.1}}).to_string()).expect(200).json();
     assert_eq!(patched["spec"]["pending"]["max_bytes"], 5000);
     wait_until("they have expired", || server.get("/models/m")["pending"]["expired"] == status["pending"]["waiting"]);
     assert_eq!(server.examples("m"), 0);
@@ -87,17 +97,26 @@ fn an_ad_server_that_sends_only_late_clicks_gets_true_rates() {
         assert!(answers.iter().all(|answer| answer["remembered"] == true));
         let ratio = |is_counted: fn(usize) -> bool| {
             let counted = || answers.iter().zip(&ads).filter(|(_, ad)| is_counted(**ad));
-            counted().map(|(answer, _)| number(&answer["probability"])).sum::<f64>() / counted().map(|(_, &ad)| rate_of(ad)).sum::<f64>()
+            counted().map(|(answer, _)| number(&answer["probability"])).sum::<f64>()
+                / counted().map(|(_, &ad)| rate_of(ad)).sum::<f64>()
         };
         let (all, launched) = (ratio(|_| true), ratio(|ad| ad == 7));
-        assert!(!has_begun || ((all - 1.0).abs() < 0.1 && (launched < 1.3 || round < ROUNDS / 2)), "round {round}: {all}, {launched}");
+        assert!(
+            !has_begun || ((all - 1.0).abs() < 0.1 && (launched < 1.3 || round < ROUNDS / 2)),
+            "round {round}: {all}, {launched}"
+        );
         println!("round {round}: all {all:.3}, new ad {launched:.3}, begun {has_begun}");
 
         // The clicks on the round before arrive now.
         rng.shuffle(&mut clicks);
         clicked += clicks.len();
         assert_eq!(server.ask("/models/m/label/stream", lines(&clicks))["learned"], clicks.len());
-        clicks = shown.iter().zip(&ads).filter(|(_, ad)| rng.f64() < rate_of(**ad)).map(|(it, _)| json!({"id": it["id"], "label": 1})).collect();
+        clicks = shown
+            .iter()
+            .zip(&ads)
+            .filter(|(_, ad)| rng.f64() < rate_of(**ad))
+            .map(|(it, _)| json!({"id": it["id"], "label": 1}))
+            .collect();
         if round % 13 == 12 {
             server.crash_and_restart();
         }
@@ -105,7 +124,10 @@ fn an_ad_server_that_sends_only_late_clicks_gets_true_rates() {
     }
     clicked += clicks.len();
     server.ask("/models/m/label/stream", lines(&clicks));
-    wait_until("nothing is pending", || server.get("/models/m")["pending"]["waiting"] == 0 && server.examples("m") >= (ROUNDS * per_round) as u64);
-    let positives: f64 = server.get("/models/m/quality")["confusion"]["weights"][1].as_array().unwrap().iter().map(number).sum();
+    wait_until("nothing is pending", || {
+        server.get("/models/m")["pending"]["waiting"] == 0 && server.examples("m") >= (ROUNDS * per_round) as u64
+    });
+    let positives: f64 =
+        server.get("/models/m/quality")["confusion"]["weights"][1].as_array().unwrap().iter().map(number).sum();
     assert_eq!((server.examples("m"), positives), ((ROUNDS * per_round) as u64, clicked as f64));
 }

@@ -26,7 +26,10 @@ fn every_spec() -> Vec<Value> {
         json!({"algorithm": "adaptive", "loss": "modified_huber"}),
     ];
     let specs = |tasks: &[&str], learners: &[Value]| -> Vec<Value> {
-        tasks.iter().flat_map(|task| learners.iter().map(move |learner| json!({"task": task, "bits": 14, "learner": learner}))).collect()
+        tasks
+            .iter()
+            .flat_map(|task| learners.iter().map(move |learner| json!({"task": task, "bits": 14, "learner": learner})))
+            .collect()
     };
     let tasks = ["binary", "multiclass", "multilabel", "regression"];
     [specs(&tasks, &for_all_tasks), specs(&tasks[..3], &for_classes)].concat()
@@ -34,7 +37,11 @@ fn every_spec() -> Vec<Value> {
 
 fn numbers_in(value: &Value) -> Vec<f64> {
     match value {
-        Value::Object(members) => members.iter().filter(|(key, value)| *key != "prediction" || value.is_f64()).flat_map(|(_, value)| numbers_in(value)).collect(),
+        Value::Object(members) => members
+            .iter()
+            .filter(|(key, value)| *key != "prediction" || value.is_f64())
+            .flat_map(|(_, value)| numbers_in(value))
+            .collect(),
         Value::Array(items) => items.iter().flat_map(numbers_in).collect(),
         other => vec![number(other)],
     }
@@ -48,14 +55,20 @@ fn every_learner_learns_and_resumes_exactly() {
         let (stream, probes) = (examples(task, 600, 1), examples(task, 5, 2));
         server.run("batch", spec.clone(), &stream);
         let quality = &server.get("/models/batch")["quality"]["lifetime"];
-        assert!(quality["accuracy"].as_f64().map_or_else(|| number(&quality["rmse"]) < 0.8, |accuracy| accuracy > 0.75), "{spec}: {quality}");
+        assert!(
+            quality["accuracy"].as_f64().map_or_else(|| number(&quality["rmse"]) < 0.8, |accuracy| accuracy > 0.75),
+            "{spec}: {quality}"
+        );
 
         // Single calls, predictions, weight 0 and a trip through a file must leave no trace.
         server.create("single", spec.clone());
         for example in &stream[..5] {
             server.predictions("single", &probes);
             server.ask("/models/single/learn", example);
-            server.ask("/models/single/learn", json!({"features": {"x": 1e9, "title": "a new word"}, "label": example["label"], "weight": 0}));
+            server.ask(
+                "/models/single/learn",
+                json!({"features": {"x": 1e9, "title": "a new word"}, "label": example["label"], "weight": 0}),
+            );
         }
         server.teach("single", &stream[5..300]);
         server.send("PUT", "/models/resumed/import", server.model_file("single")).expect(201);
@@ -63,26 +76,34 @@ fn every_learner_learns_and_resumes_exactly() {
         assert!(server.model_file("resumed") == server.model_file("batch"), "{spec}");
 
         let reordered = |probe: &Value| {
-            let members = probe["features"].as_object().unwrap().iter().rev().map(|(key, value)| format!("{key:?}: {value}"));
+            let members =
+                probe["features"].as_object().unwrap().iter().rev().map(|(key, value)| format!("{key:?}: {value}"));
             format!("{{{}}}", members.collect::<Vec<_>>().join(","))
         };
         for probe in &probes {
-            let [one, other] = [probe.to_string(), reordered(probe)].map(|body| numbers_in(&server.ask("/models/batch/predict", body)));
+            let [one, other] = [probe.to_string(), reordered(probe)]
+                .map(|body| numbers_in(&server.ask("/models/batch/predict", body)));
             assert!(one.iter().zip(&other).all(|(a, b)| (a - b).abs() < 1e-4), "{spec}: {one:?} {other:?}");
         }
-        ["batch", "single", "resumed"].iter().for_each(|name| drop(server.send("DELETE", &format!("/models/{name}"), "")));
+        ["batch", "single", "resumed"]
+            .iter()
+            .for_each(|name| drop(server.send("DELETE", &format!("/models/{name}"), "")));
     }
 }
 
 #[test]
 fn no_example_makes_a_model_non_finite() {
     let (server, mut rng) = (Server::new(), fastrand::Rng::with_seed(7));
-    let mut extreme = || [0.0, 1.0, 5e-324, 1e-200, 1e-30, 1e12, 1e38, 1e200, f64::MAX][rng.usize(..9)] * if rng.bool() { 1.0 } else { -1.0 };
+    let mut extreme = || {
+        [0.0, 1.0, 5e-324, 1e-200, 1e-30, 1e12, 1e38, 1e200, f64::MAX][rng.usize(..9)]
+            * if rng.bool() { 1.0 } else { -1.0 }
+    };
     for (mut spec, numbers) in every_spec().into_iter().flat_map(|spec| [(spec.clone(), "auto"), (spec, "raw")]) {
         spec["features"] = json!({"numbers": numbers, "cross": [["x", "x", "y"]]});
         let mut stream = examples(spec["task"].as_str().unwrap(), 150, 3);
         for example in &mut stream {
-            example["features"] = json!({"x": extreme(), "y": extreme(), "v": (0..33).map(|_| extreme()).collect::<Vec<_>>()});
+            example["features"] =
+                json!({"x": extreme(), "y": extreme(), "v": (0..33).map(|_| extreme()).collect::<Vec<_>>()});
             example["weight"] = json!(extreme().abs());
             if example["label"].is_f64() {
                 example["label"] = json!(extreme());
@@ -100,7 +121,13 @@ fn no_example_makes_a_model_non_finite() {
 #[test]
 fn the_rules_match_their_test_vectors() {
     let server = Server::new();
-    let rows = [(1, 1, json!({"f0": 1, "f1": 2})), (-1, 2, json!({"f0": 1, "f2": 0.5})), (1, 1, json!({"f1": 4, "f2": 1})), (-1, 1, json!({"f0": 2, "f1": 1})), (1, 1, json!({"f0": 1, "f1": 1, "f2": 1}))];
+    let rows = [
+        (1, 1, json!({"f0": 1, "f1": 2})),
+        (-1, 2, json!({"f0": 1, "f2": 0.5})),
+        (1, 1, json!({"f1": 4, "f2": 1})),
+        (-1, 1, json!({"f0": 2, "f1": 1})),
+        (1, 1, json!({"f0": 1, "f1": 1, "f2": 1})),
+    ];
     let vectors = [
         (json!({"algorithm": "adaptive", "loss": "squared"}), [0.0, 0.386253, -0.226252, 0.044828, -0.173018]),
         (json!({"algorithm": "adaptive", "loss": "logistic"}), [0.0, 0.470703, -0.238432, 0.087860, -0.194066]),
@@ -113,8 +140,15 @@ fn the_rules_match_their_test_vectors() {
         // AROW's vectors have no weights.
         let example = |(label, weight, features): &(i32, i32, Value)| json!({"features": features, "label": label, "weight": if learner["algorithm"] == "arow" { 1 } else { *weight }});
         let spec = json!({"task": "binary", "learner": learner, "features": {"numbers": "raw"}});
-        let scores: Vec<_> = server.run(&format!("m{position}"), spec, &rows.each_ref().map(example)).iter().map(|answer| number(&answer["score"])).collect();
-        assert!(scores.iter().zip(expected).all(|(score, expected)| (score - expected).abs() < 1e-5), "{learner}: {scores:?}");
+        let scores: Vec<_> = server
+            .run(&format!("m{position}"), spec, &rows.each_ref().map(example))
+            .iter()
+            .map(|answer| number(&answer["score"]))
+            .collect();
+        assert!(
+            scores.iter().zip(expected).all(|(score, expected)| (score - expected).abs() < 1e-5),
+            "{learner}: {scores:?}"
+        );
     }
 }
 
@@ -132,7 +166,9 @@ fn a_learner_that_diverges_says_so() {
 fn heavy_examples_give_the_same_bits_however_they_are_sent() {
     let (server, mut rng) = (Server::new(), fastrand::Rng::with_seed(1));
     let mut text = |words: usize| (0..words).map(|_| format!("w{}", rng.u16(..5000))).collect::<Vec<_>>().join(" ");
-    let stream: Vec<_> = (0..120).map(|row| json!({"text": text(if row % 3 == 0 { 900 } else { 5 }), "label": format!("c{}", row % 40)})).collect();
+    let stream: Vec<_> = (0..120)
+        .map(|row| json!({"text": text(if row % 3 == 0 { 900 } else { 5 }), "label": format!("c{}", row % 40)}))
+        .collect();
     server.run("batch", json!({"task": "multiclass", "bits": 16}), &stream);
     server.create("single", json!({"task": "multiclass", "bits": 16}));
     stream.iter().for_each(|example| drop(server.ask("/models/single/learn?top=1", example)));

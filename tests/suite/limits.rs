@@ -19,7 +19,10 @@ fn sizes_are_limited_without_being_held_in_memory() {
         server.post("/learn", of_size(size)).problem(413, "body_too_large", &["limits.body_bytes"]);
     }
     let summary = server.ask("/learn/stream", [50_000, 50_001, 200_000_000, 30].map(of_size).join("\n"));
-    assert_eq!((&summary["learned"], &summary["errors"][1]["line"], &summary["errors"][1]["code"]), (&json!(2), &json!(3), &json!("line_too_long")));
+    assert_eq!(
+        (&summary["learned"], &summary["errors"][1]["line"], &summary["errors"][1]["code"]),
+        (&json!(2), &json!(3), &json!("line_too_long"))
+    );
     let bomb = zstd::encode_all(std::io::Read::take(std::io::repeat(b' '), 1 << 29), 1).unwrap();
     let packed = server.with("content-encoding", "zstd");
     packed.send("POST", "/learn/stream", &bomb).problem(413, "body_too_large", &["limits.expansion_ratio"]);
@@ -32,7 +35,9 @@ fn shapes_are_limited() {
     let server = Server::with_settings(&[("LIMITS_CLASSES", "3"), ("LIMITS_ANSWER_PROBABILITIES", "30")]);
     let nested = |depth: usize| format!("{}1{}", "{\"a\":".repeat(depth), "}".repeat(depth));
     server.ask("/predict", nested(64));
-    [65, 1_000_000].iter().for_each(|&depth| server.post("/predict", nested(depth)).problem(422, "nesting_too_deep", &[]));
+    [65, 1_000_000]
+        .iter()
+        .for_each(|&depth| server.post("/predict", nested(depth)).problem(422, "nesting_too_deep", &[]));
 
     server.create("crossed", json!({"task": "binary", "features": {"cross": [["a", "b"]]}}));
     let bags = |size: usize| {
@@ -41,7 +46,11 @@ fn shapes_are_limited() {
     };
     server.ask("/models/crossed/learn", bags(999));
     for (path, size) in [("learn", 1000), ("learn", 100_000), ("predict", 100_000)] {
-        server.post(&format!("/models/crossed/{path}"), bags(size)).problem(413, "too_many_features", &["limits.features"]);
+        server.post(&format!("/models/crossed/{path}"), bags(size)).problem(
+            413,
+            "too_many_features",
+            &["limits.features"],
+        );
     }
 
     let summary = server.ask("/learn/stream", lines(&["a", "b", "c", "d", "a"].map(|label| json!({"label": label}))));
@@ -53,8 +62,10 @@ fn shapes_are_limited() {
 
 #[test]
 fn models_and_their_memory_are_limited() {
-    let server = Server::with_settings(&[("LIMITS_MODELS", "3"), ("LIMITS_TABLE_BYTES", "215000000")]);
-    let put = |name: &str, bits: u8| server.send("PUT", &format!("/models/{name}"), json!({"task": "binary", "bits": bits}).to_string());
+    let server = Server::with_settings(&[("LIMITS_MODELS", "3"), ("LIMITS_TABLE_BYTES", "230000000")]);
+    let put = |name: &str, bits: u8| {
+        server.send("PUT", &format!("/models/{name}"), json!({"task": "binary", "bits": bits}).to_string())
+    };
     put("a", 23).expect(201);
     [22, 30].iter().for_each(|&bits| put("b", bits).problem(422, "too_much_memory", &["limits.table_bytes"]));
     server.send("PUT", "/models/b/import", server.model_file("a")).problem(422, "too_much_memory", &[]);
@@ -93,7 +104,9 @@ fn stalled_requests_time_out_and_a_quiet_stream_does_not() {
 #[test]
 fn answers_that_are_never_read_end_their_stream_with_an_error() {
     let server = Server::with_settings(&[("LIMITS_UNREAD_ANSWER_BYTES", "1000000"), ("LIMITS_STALL_SECONDS", "1")]);
-    let answers = server.post("/predict/stream", format!("{{\"features\": {{}}, \"id\": \"{}\"}}\n", "i".repeat(1000)).repeat(60_000)).lines();
+    let answers = server
+        .post("/predict/stream", format!("{{\"features\": {{}}, \"id\": \"{}\"}}\n", "i".repeat(1000)).repeat(60_000))
+        .lines();
     assert_eq!(answers.last().unwrap()["error"]["code"], "answers_not_read");
 }
 
@@ -118,6 +131,8 @@ fn a_thousand_small_models_start_save_and_serve() {
     server.stop();
     server.start();
     wait_until("all are listed", || server.get("/models")["models"].as_array().unwrap().len() == 1001);
-    (0..1000).for_each(|model| assert_eq!(server.ask(&format!("/models/m{model}/predict"), "{}")["prediction"], f64::from(model)));
+    (0..1000).for_each(|model| {
+        assert_eq!(server.ask(&format!("/models/m{model}/predict"), "{}")["prediction"], f64::from(model))
+    });
     assert!(server.peak_memory() < 300, "{}", server.peak_memory());
 }

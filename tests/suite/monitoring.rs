@@ -14,15 +14,29 @@ fn contributions_add_up_and_the_planted_cause_comes_first() {
             for example in &mut stream {
                 let is_cause = example["features"]["new"] == true;
                 example["features"]["new"] = json!(is_cause.then_some("cheap"));
-                example["label"] = [json!(is_cause), json!(is_cause), if is_cause { json!(["a"]) } else { json!([]) }, json!(u8::from(is_cause))][case].clone();
+                example["label"] = [
+                    json!(is_cause),
+                    json!(is_cause),
+                    if is_cause { json!(["a"]) } else { json!([]) },
+                    json!(u8::from(is_cause)),
+                ][case]
+                    .clone();
             }
             let name = format!("{task}-{algorithm}");
             server.run(&name, json!({"task": task, "learner": {"algorithm": algorithm}, "features": {"cross": [["user.kind", "tags"]]}}), &stream);
             let probe = stream.iter().find(|example| example["features"]["new"] == "cheap").unwrap();
             let answer = server.ask(&format!("/models/{name}/predict?explain=true"), probe);
             let shares = answer["contributions"].as_array().unwrap();
-            assert!((shares.iter().map(|share| number(&share["contribution"])).sum::<f64>() - number(&answer["score"])).abs() < 1e-6);
-            assert_eq!(shares.iter().find(|share| share["feature"] != "bias").unwrap()["feature"], "new=cheap", "{name}");
+            assert!(
+                (shares.iter().map(|share| number(&share["contribution"])).sum::<f64>() - number(&answer["score"]))
+                    .abs()
+                    < 1e-6
+            );
+            assert_eq!(
+                shares.iter().find(|share| share["feature"] != "bias").unwrap()["feature"],
+                "new=cheap",
+                "{name}"
+            );
             for feature in ["x", "title=thing number", "tags=common"] {
                 assert_eq!(shares.iter().filter(|share| share["feature"] == feature).count(), 1, "{feature}");
             }
@@ -31,11 +45,14 @@ fn contributions_add_up_and_the_planted_cause_comes_first() {
     // The bias takes what is left, so this is what shows that the other shares are right.
     let probe = &examples("binary", 1, 2)[0];
     let cells = server.ask("/models/binary-arow/features", probe);
-    let total: f64 = cells["cells"].as_array().unwrap().iter().map(|cell| number(&cell["value"]) * number(&cell["weight"])).sum();
+    let total: f64 =
+        cells["cells"].as_array().unwrap().iter().map(|cell| number(&cell["value"]) * number(&cell["weight"])).sum();
     assert!((total - number(&server.ask("/models/binary-arow/predict", probe)["score"])).abs() < 1e-6);
     let left_over = |probe: &Value| {
         let answer = server.ask("/models/regression-auto/predict?explain=true", probe);
-        number(&answer["contributions"].as_array().unwrap().iter().find(|share| share["feature"] == "bias").unwrap()["contribution"])
+        number(
+            &answer["contributions"].as_array().unwrap().iter().find(|share| share["feature"] == "bias").unwrap()["contribution"],
+        )
     };
     assert!((left_over(probe) - left_over(&json!({}))).abs() < 1e-4);
 }
@@ -43,14 +60,26 @@ fn contributions_add_up_and_the_planted_cause_comes_first() {
 #[test]
 fn broken_inputs_are_warned_of_by_name() {
     let mut server = Server::new();
-    let stream: Vec<_> = (0..3000).map(|row| json!({"age": 20 + row % 2 * 10, "user": format!("u{row}"), "label": row % 2})).collect();
+    let stream: Vec<_> =
+        (0..3000).map(|row| json!({"age": 20 + row % 2 * 10, "user": format!("u{row}"), "label": row % 2})).collect();
     server.run("m", json!({"task": "binary", "bits": 10, "features": {"ignore": ["usr"]}}), &stream);
     server.crash_and_restart();
     server.predictions("m", &vec![json!({"Age": 20, "user": "u1"}); 20]);
     let status = server.get("/models/m");
-    let warnings: Vec<_> = status["warnings"].as_array().unwrap().iter().map(|warning| json!([warning["code"], warning["field"]])).collect();
-    assert_eq!(json!(warnings), json!([["missing_field", "age"], ["unmatched_name", "usr"], ["unseen_field", "Age"], ["table_full", null]]));
-    assert_eq!(status["fields"]["age"], json!({"count": 3000, "mean": 25.0, "deviation": 5.0, "min": 20.0, "max": 30.0}));
+    let warnings: Vec<_> = status["warnings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|warning| json!([warning["code"], warning["field"]]))
+        .collect();
+    assert_eq!(
+        json!(warnings),
+        json!([["missing_field", "age"], ["unmatched_name", "usr"], ["unseen_field", "Age"], ["table_full", null]])
+    );
+    assert_eq!(
+        status["fields"]["age"],
+        json!({"count": 3000, "mean": 25.0, "deviation": 5.0, "min": 20.0, "max": 30.0})
+    );
     server.predictions("m", &stream);
     assert_eq!(server.get("/models/m")["warnings"].as_array().unwrap().len(), 2);
 }
@@ -97,7 +126,8 @@ fn a_better_challenger_is_reported_and_promoted_under_load() {
 
     let mut taught = 1010;
     std::thread::scope(|scope| {
-        let promoting = scope.spawn(|| (0..11).for_each(|_| drop(server.post("/models/crossed/promote", "").expect(200))));
+        let promoting =
+            scope.spawn(|| (0..11).for_each(|_| drop(server.post("/models/crossed/promote", "").expect(200))));
         while !promoting.is_finished() {
             server.teach("m", &stream[..10]);
             server.ask("/models/m/predict", &stream[0]);
@@ -105,7 +135,10 @@ fn a_better_challenger_is_reported_and_promoted_under_load() {
         }
     });
     server.crash_and_restart();
-    assert_eq!((server.get("/models/m")["spec"]["features"]["cross"].clone(), server.examples("m")), (json!("all"), taught));
+    assert_eq!(
+        (server.get("/models/m")["spec"]["features"]["cross"].clone(), server.examples("m")),
+        (json!("all"), taught)
+    );
     assert_eq!(verdict(&server, "crossed"), "worse");
     server.post("/models/m/promote", "").problem(409, "conflict", &["not a challenger"]);
     server.send("DELETE", "/models/m", "").expect(204);
@@ -120,5 +153,8 @@ fn a_retired_class_is_no_longer_predicted() {
     server.send("DELETE", "/models/default/classes/z", "").problem(404, "class_not_found", &[]);
     server.crash_and_restart();
     let probabilities = server.ask("/predict", json!({"word": "a/b c"}))["probabilities"].clone();
-    assert!(probabilities.as_object().unwrap().len() == 2 && (number(&probabilities["x"]) + number(&probabilities["y"]) - 1.0).abs() < 1e-12);
+    assert!(
+        probabilities.as_object().unwrap().len() == 2
+            && (number(&probabilities["x"]) + number(&probabilities["y"]) - 1.0).abs() < 1e-12
+    );
 }

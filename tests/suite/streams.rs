@@ -15,8 +15,14 @@ fn bad_lines_are_listed_and_the_rest_is_learned() {
     assert_eq!((&summary["errors"][0]["line"], &summary["errors"][1]["code"]), (&json!(3), &json!("missing_label")));
 
     let answers = server.with("content-type", "application/x-ndjson").post("/learn?predictions=true", body).lines();
-    assert_eq!((answers.len(), &answers[0]["examples"], &answers[2]["line"], &answers[4]), (5, &json!(3), &json!(4), &summary));
-    assert_eq!(server.post("/predict/stream", body).lines().iter().map(|line| line.get("error").is_some()).collect::<Vec<_>>(), [false, true, false, false]);
+    assert_eq!(
+        (answers.len(), &answers[0]["examples"], &answers[2]["line"], &answers[4]),
+        (5, &json!(3), &json!(4), &summary)
+    );
+    assert_eq!(
+        server.post("/predict/stream", body).lines().iter().map(|line| line.get("error").is_some()).collect::<Vec<_>>(),
+        [false, true, false, false]
+    );
 
     let all_bad = server.post("/learn/stream", "nope\n".repeat(150)).expect(422).json();
     assert_eq!((&all_bad["rejected"], all_bad["errors"].as_array().unwrap().len()), (&json!(150), 100));
@@ -47,7 +53,9 @@ fn a_client_that_reads_only_after_sending_gets_every_answer() {
 #[test]
 fn the_chunking_and_the_endpoint_change_no_bit() {
     let (server, stream) = (Server::new(), examples("multiclass", 3000, 1));
-    ["whole", "pieces", "packed"].iter().for_each(|name| server.create(name, json!({"task": "multiclass", "bits": 14})));
+    ["whole", "pieces", "packed"]
+        .iter()
+        .for_each(|name| server.create(name, json!({"task": "multiclass", "bits": 14})));
     server.teach("whole", &stream);
     stream[..30].iter().for_each(|example| drop(server.ask("/models/pieces/learn", example)));
     server.ask("/models/pieces/learn", json!(stream[30..700]));
@@ -59,10 +67,16 @@ fn the_chunking_and_the_endpoint_change_no_bit() {
         let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
         encoder.write_all(lines(examples).as_bytes()).and_then(|()| encoder.finish()).unwrap()
     };
-    server.with("content-encoding", "gzip").send("POST", "/models/packed/learn/stream", [gzip(&stream[..900]), gzip(&stream[900..2000])].concat()).expect(200);
+    server
+        .with("content-encoding", "gzip")
+        .send("POST", "/models/packed/learn/stream", [gzip(&stream[..900]), gzip(&stream[900..2000])].concat())
+        .expect(200);
     let zstd = zstd::encode_all(json!(stream[2000..]).to_string().as_bytes(), 1).unwrap();
     server.with("content-encoding", "zstd").send("POST", "/models/packed/learn", zstd).expect(200);
-    assert!(server.model_file("whole") == server.model_file("pieces") && server.model_file("whole") == server.model_file("packed"));
+    assert!(
+        server.model_file("whole") == server.model_file("pieces")
+            && server.model_file("whole") == server.model_file("packed")
+    );
 }
 
 #[test]
@@ -104,7 +118,8 @@ fn a_stream_is_finished_by_sending_it_again_under_its_key() {
 #[test]
 fn lines_that_were_refused_under_a_key_are_still_refused_when_it_is_resent() {
     let server = Server::new();
-    let (keyed, body) = (server.with("idempotency-key", "k"), lines(&(0..34).map(|label| json!({"label": label})).collect::<Vec<_>>()));
+    let (keyed, body) =
+        (server.with("idempotency-key", "k"), lines(&(0..34).map(|label| json!({"label": label})).collect::<Vec<_>>()));
     for taken in ["learned", "skipped"] {
         let summary = keyed.ask("/learn/stream", &body);
         assert_eq!((&summary[taken], &summary["rejected"]), (&json!(32), &json!(2)));

@@ -12,7 +12,9 @@ use futures_util::StreamExt;
 
 use super::{Progress, printable};
 use crate::cli::Config;
-use crate::formats::{Compression, DateOrder, DecimalMark, Decoded, Decoder, Format, Roles, TableOptions, parse_delimiter};
+use crate::formats::{
+    Compression, DateOrder, DecimalMark, Decoded, Decoder, Format, Roles, TableOptions, parse_delimiter,
+};
 use crate::learners::Task;
 use crate::record::Rejection;
 use crate::service::{Limits, Pipeline, read_in_background};
@@ -53,7 +55,8 @@ fn extension(path: &Path) -> &str {
 impl InputArgs {
     /// The decoder for a file, with default limits.
     pub fn decoder(&self, path: &Path) -> Decoder {
-        let plain = if Compression::named(extension(path)).is_some() { path.with_extension("") } else { path.to_owned() };
+        let plain =
+            if Compression::named(extension(path)).is_some() { path.with_extension("") } else { path.to_owned() };
         let by_name = Format::from_str(extension(&plain), true).ok();
         Decoder {
             format: self.format.or(by_name).or(self.delimiter.map(|_| Format::Csv)).unwrap_or(Format::Json),
@@ -81,7 +84,8 @@ impl Reading {
             ensure!(!metadata.is_dir(), "{} is a directory; name the files in it", path.display());
             total = total.zip(metadata.is_file().then_some(metadata.len())).map(|(total, size)| total + size);
         }
-        let variables = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        let variables =
+            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
         let limits = Config::load(None, variables.filter(|(name, _)| name.starts_with("LEARND_LIMITS_")))?.limits;
         let progress = Progress::new(total.filter(|&total| total > 0));
         Ok(Self { args, limits, rejected: RejectedLines { count: 0, progress: progress.clone() }, progress })
@@ -90,9 +94,12 @@ impl Reading {
     /// A file's text as UTF-8. `-` is standard input.
     pub fn open(&self, path: &Path) -> anyhow::Result<Box<dyn Read + Send>> {
         let open = || {
-            let file: Box<dyn Read + Send> = if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+            let file: Box<dyn Read + Send> =
+                if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
             match Compression::named(extension(path)) {
-                Some(compression) => compression.decompress(self.progress.count_bytes(file), self.limits.expansion_ratio),
+                Some(compression) => {
+                    compression.decompress(self.progress.count_bytes(file), self.limits.expansion_ratio)
+                }
                 None => Ok(Box::new(self.progress.count_bytes(file)) as _),
             }
         };
@@ -112,12 +119,18 @@ impl Reading {
     ) -> anyhow::Result<()> {
         let pipeline = Pipeline::default();
         for path in paths {
-            let mut decoder = Decoder { limits: self.limits.input(), is_multilabel: task == Task::Multilabel, ..self.args.decoder(path) };
+            let mut decoder = Decoder {
+                limits: self.limits.input(),
+                is_multilabel: task == Task::Multilabel,
+                ..self.args.decoder(path)
+            };
             adjust(&mut decoder);
             let (input, max_rows) = (self.open(path)?, move || Pipeline::max_rows(outputs));
             let (work, progress, has_warned) = (work.clone(), self.progress.clone(), Once::new());
             let work = move |decoded: Decoded| {
-                has_warned.call_once(|| decoded.warnings.iter().for_each(|warning| progress.note(&format!("warning: {warning}"))));
+                has_warned.call_once(|| {
+                    decoded.warnings.iter().for_each(|warning| progress.note(&format!("warning: {warning}")))
+                });
                 work(decoded)
             };
             let mut chunks = std::pin::pin!(pipeline.decode(decoder, read_in_background(|| Ok(input)), max_rows, work));

@@ -26,7 +26,12 @@ impl Progress {
     pub fn show(&self, examples: u64, quality: impl FnOnce() -> String) {
         if !self.0.is_hidden() {
             let rate = examples as f64 / self.0.elapsed().max(Duration::from_millis(1)).as_secs_f64();
-            self.0.set_message(format!("{} examples, {}/s  {}", HumanCount(examples), HumanCount(rate as u64), quality()));
+            self.0.set_message(format!(
+                "{} examples, {}/s  {}",
+                HumanCount(examples),
+                HumanCount(rate as u64),
+                quality()
+            ));
         }
     }
 

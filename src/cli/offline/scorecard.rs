@@ -28,7 +28,9 @@ pub struct Scorecard {
 
 /// Metrics in one line.
 pub fn describe(metrics: &Metrics) -> String {
-    let figure = |value: f64| if value != 0.0 && !(1e-3..1e9).contains(&value.abs()) { format!("{value:.4e}") } else { format!("{value:.4}") };
+    let figure = |value: f64| {
+        if value != 0.0 && !(1e-3..1e9).contains(&value.abs()) { format!("{value:.4e}") } else { format!("{value:.4}") }
+    };
     let defined = metrics.0.iter().filter(|(_, value)| value.is_finite());
     defined.map(|(name, value)| format!("{name} {}", figure(*value))).collect::<Vec<_>>().join("  ")
 }
@@ -45,7 +47,10 @@ impl Scorecard {
             self.quality.record(scored, lesson);
             let mut count = |class: usize, is_true: bool, is_predicted: bool| {
                 let counts = self.classes.entry(class).or_default();
-                [is_true, is_predicted, is_true && is_predicted].into_iter().zip(counts).for_each(|(is, count)| *count += weight * f64::from(is));
+                [is_true, is_predicted, is_true && is_predicted]
+                    .into_iter()
+                    .zip(counts)
+                    .for_each(|(is, count)| *count += weight * f64::from(is));
             };
             match &lesson.target {
                 Target::Value(_) => {
@@ -53,7 +58,9 @@ impl Scorecard {
                     let moved = mean + (label - mean) * weight / (total + weight);
                     self.labels = (total + weight, moved, squares + weight * (label - mean) * (label - moved));
                 }
-                Target::Set(_) => outputs.iter().enumerate().for_each(|(class, &p)| count(class, lesson.target.has(class), p > 0.5)),
+                Target::Set(_) => {
+                    outputs.iter().enumerate().for_each(|(class, &p)| count(class, lesson.target.has(class), p > 0.5))
+                }
                 Target::Positive(_) | Target::Class(_) => {
                     let (truth, predicted) = scored.classes();
                     count(truth, true, truth == predicted);
@@ -82,18 +89,23 @@ impl Scorecard {
         if self.classes.is_empty() {
             return out;
         }
-        let name = |class: usize| Some(printable(&classes.name(class))).filter(|name| !name.is_empty()).unwrap_or("(unknown)".into());
+        let name = |class: usize| {
+            Some(printable(&classes.name(class))).filter(|name| !name.is_empty()).unwrap_or("(unknown)".into())
+        };
         let width = self.classes.keys().map(|&class| name(class).chars().count()).fold(5, usize::max);
         _ = writeln!(out, "\n{:width$}  precision  recall      f1  support", "class");
         for (&class, &[truths, predictions, hits]) in &self.classes {
-            let [precision, recall, f1] = [predictions, truths, (truths + predictions) / 2.0].map(|all| if all > 0.0 { hits / all } else { 0.0 });
+            let [precision, recall, f1] =
+                [predictions, truths, (truths + predictions) / 2.0].map(|all| if all > 0.0 { hits / all } else { 0.0 });
             _ = writeln!(out, "{:width$}  {precision:9.4}  {recall:6.4}  {f1:6.4}  {truths:7.0}", name(class));
         }
         if !self.confusion.is_empty() && self.classes.len() <= MAX_MATRIX_CLASSES {
             out.push_str("\nconfusion matrix: a row for each true class, and in the same order a column for each predicted one\n");
             let digits = self.confusion.values().map(|weight| format!("{weight:.0}").len()).fold(1, usize::max);
             for &truth in self.classes.keys() {
-                let cell = |&predicted: &usize| format!("  {:digits$.0}", self.confusion.get(&(truth, predicted)).unwrap_or(&0.0));
+                let cell = |&predicted: &usize| {
+                    format!("  {:digits$.0}", self.confusion.get(&(truth, predicted)).unwrap_or(&0.0))
+                };
                 _ = writeln!(out, "{:width$}{}", name(truth), self.classes.keys().map(cell).collect::<String>());
             }
         }

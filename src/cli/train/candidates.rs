@@ -38,11 +38,20 @@ pub struct Candidates {
 impl Candidates {
     pub fn new(models: Vec<(String, Model)>, limits: ClassLimits, progress: Progress) -> anyhow::Result<Self> {
         let task = models[0].1.spec().task;
-        ensure!(models.iter().all(|(_, model)| model.spec().task == task), "specs that are compared must have the same task");
-        let mut unmatched: Vec<_> = models.iter().flat_map(|(_, model)| model.spec().features.names().cloned()).collect();
+        ensure!(
+            models.iter().all(|(_, model)| model.spec().task == task),
+            "specs that are compared must have the same task"
+        );
+        let mut unmatched: Vec<_> =
+            models.iter().flat_map(|(_, model)| model.spec().features.names().cloned()).collect();
         unmatched.sort();
         unmatched.dedup();
-        let all = models.into_iter().map(|(name, model)| Candidate { name, model: Arc::new(model), score: None, has_stopped: false });
+        let all = models.into_iter().map(|(name, model)| Candidate {
+            name,
+            model: Arc::new(model),
+            score: None,
+            has_stopped: false,
+        });
         Ok(Self { all: all.collect(), limits, progress, examples: 0, unmatched })
     }
 
@@ -88,18 +97,23 @@ impl Candidates {
     /// Scores and reports a pass. Returns whether any model is still improving.
     pub fn end_pass(&mut self, pass: u32, held_out: &mut Stash, stops_early: bool) -> anyhow::Result<bool> {
         for name in self.unmatched.drain(..) {
-            self.progress.note(&printable(&format!("warning: \"{name}\" matches no field of the input; check its spelling")));
+            self.progress
+                .note(&printable(&format!("warning: \"{name}\" matches no field of the input; check its spelling")));
         }
         let (task, is_comparing) = (self.task(), self.all.len() > 1);
         for candidate in self.all.iter_mut().filter(|candidate| !candidate.has_stopped) {
             let (model, mut scorecard) = (&candidate.model, Scorecard::default());
-            held_out.for_each(&mut |batch| Ok(drop(scorecard.add(model, &batch, &model.predict(&batch)))))?;
+            held_out.for_each(|batch| drop(scorecard.add(model, &batch, &model.predict(&batch))))?;
             let (metrics, source) = match (held_out.rows, pass) {
                 (1.., _) => (scorecard.metrics(task), "on held-out rows"),
                 (0, _) => (model.quality().lifetime(task), "on each row before it was first learned"),
             };
             let name = if is_comparing { format!("{}: ", candidate.name) } else { String::new() };
-            let figures = if held_out.rows > 0 || pass == 1 { format!("; {source}: {}", describe(&metrics)) } else { String::new() };
+            let figures = if held_out.rows > 0 || pass == 1 {
+                format!("; {source}: {}", describe(&metrics))
+            } else {
+                String::new()
+            };
             self.progress.print(&format!("{name}pass {pass}: {} examples learned{figures}", model.examples()));
             candidate.has_stopped = stops_early && metrics.0[0].1 >= candidate.loss();
             if !candidate.has_stopped {
@@ -114,11 +128,20 @@ impl Candidates {
         self.all.sort_by(|a, b| a.loss().total_cmp(&b.loss()));
         for (rank, candidate) in (1..).zip(&self.all) {
             if candidate.model.diverged() > 0 {
-                self.progress.note(&format!("warning: {} diverged and was kept finite; lower learning_rate, or use auto", candidate.name));
+                self.progress.note(&format!(
+                    "warning: {} diverged and was kept finite; lower learning_rate, or use auto",
+                    candidate.name
+                ));
             }
-            if let Some((metrics, pass, _)) = candidate.score.as_ref().filter(|_| self.all.len() > 1 || candidate.has_stopped) {
+            if let Some((metrics, pass, _)) =
+                candidate.score.as_ref().filter(|_| self.all.len() > 1 || candidate.has_stopped)
+            {
                 let kept = if rank == 1 { "  (kept)" } else { "" };
-                self.progress.print(&format!("{rank}. {} after pass {pass}: {}{kept}", candidate.name, describe(metrics)));
+                self.progress.print(&format!(
+                    "{rank}. {} after pass {pass}: {}{kept}",
+                    candidate.name,
+                    describe(metrics)
+                ));
             }
         }
         let best = self.all.swap_remove(0);

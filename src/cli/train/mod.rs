@@ -67,15 +67,23 @@ fn fraction(text: &str) -> Result<f64, &'static str> {
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let inputs: Vec<PathBuf> = args.files.iter().chain(&args.test).cloned().collect();
-    let is_output = |input: &PathBuf| input.canonicalize().is_ok_and(|input| args.output.canonicalize().is_ok_and(|output| input == output));
-    ensure!(!inputs.iter().any(is_output), "{} is an input, and would be overwritten by the model", args.output.display());
+    let is_output = |input: &PathBuf| {
+        input.canonicalize().is_ok_and(|input| args.output.canonicalize().is_ok_and(|output| input == output))
+    };
+    ensure!(
+        !inputs.iter().any(is_output),
+        "{} is an input, and would be overwritten by the model",
+        args.output.display()
+    );
     ensure!(!args.output.is_dir(), "{} is a directory; name the model file", args.output.display());
-    let scratch = if args.output.starts_with("/dev") { std::env::temp_dir() } else { folder_of(&args.output).to_owned() };
+    let scratch =
+        if args.output.starts_with("/dev") { std::env::temp_dir() } else { folder_of(&args.output).to_owned() };
     let new_stash = || Stash::new(&scratch).with_context(|| format!("cannot write in {}", scratch.display()));
     let (mut held_out, mut training) = (new_stash()?, new_stash()?);
 
     let mut reading = Reading::new(args.input.clone(), &inputs)?;
-    let mut candidates = Candidates::new(args.specs.models()?, args.specs.class_limits(&reading.limits), reading.progress.clone())?;
+    let mut candidates =
+        Candidates::new(args.specs.models()?, args.specs.class_limits(&reading.limits), reading.progress.clone())?;
     let (passes, task) = (args.passes.unwrap_or(if args.early_stop { MOST_PASSES } else { 1 }), candidates.task());
     let (models, max_features) = (candidates.models(), reading.limits.features);
     let screen = move |mut decoded: Decoded| {
@@ -84,10 +92,17 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         decoded
     };
     if let Some(test) = &args.test {
-        let same = |file: &PathBuf| file == test || file.canonicalize().is_ok_and(|file| test.canonicalize().is_ok_and(|test| file == test));
-        ensure!(!args.files.iter().any(same), "--test is also a training file, so its score would mean nothing; use --holdout");
+        let same = |file: &PathBuf| {
+            file == test || file.canonicalize().is_ok_and(|file| test.canonicalize().is_ok_and(|test| file == test))
+        };
+        ensure!(
+            !args.files.iter().any(same),
+            "--test is also a training file, so its score would mean nothing; use --holdout"
+        );
         let keep = |decoded: Decoded| held_out.push(&decoded.batch).map(|()| decoded.rejected).map_err(Into::into);
-        reading.read(std::slice::from_ref(test), (task, 1), |decoder| decoder.needs_label = true, screen.clone(), keep).await?;
+        reading
+            .read(std::slice::from_ref(test), (task, 1), |decoder| decoder.needs_label = true, screen.clone(), keep)
+            .await?;
     }
 
     // Without --shuffle, the first pass learns as it reads.
@@ -106,9 +121,14 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     };
     reading.read(&args.files, (task, 1), |decoder| decoder.needs_label = true, screen, take).await?;
     ensure!(order.rows > 0, "there is no example to learn, so no model was written");
-    ensure!(held_out.rows > 0 || (args.test.is_none() && args.holdout.is_none()), "there is no example to score the passes on");
+    ensure!(
+        held_out.rows > 0 || (args.test.is_none() && args.holdout.is_none()),
+        "there is no example to score the passes on"
+    );
     if order.is_sorted() && !args.shuffle {
-        reading.progress.note("warning: the input is sorted by its label, so the model will favour the last ones; add --shuffle");
+        reading
+            .progress
+            .note("warning: the input is sorted by its label, so the model will favour the last ones; add --shuffle");
     }
     if let Some(field) = args.input.weight.as_ref().filter(|_| !has_weights) {
         reading.progress.note(&format!("warning: every example has the weight 1; is \"{field}\" the right field?"));
@@ -118,7 +138,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         if args.shuffle {
             training.for_each_shuffled(&mut rng, &mut learn)?;
         } else if pass > 1 {
-            training.for_each(&mut |batch| Ok(learn(&batch)))?;
+            training.for_each(|batch| learn(&batch))?;
         }
         if !candidates.end_pass(pass, &mut held_out, args.early_stop)? {
             break;

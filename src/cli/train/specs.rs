@@ -54,13 +54,19 @@ impl SpecArgs {
         if let Some(path) = &self.resume {
             let model = load_model(path)?;
             let task = json!(model.spec().task);
-            ensure!(self.task.as_ref().is_none_or(|given| task == *given), "{} has the task {task}, which cannot change", path.display());
+            ensure!(
+                self.task.as_ref().is_none_or(|given| task == *given),
+                "{} has the task {task}, which cannot change",
+                path.display()
+            );
             return Ok(vec![(path.display().to_string(), model)]);
         } else if self.spec.is_empty() {
             return Ok(vec![("model".into(), self.model(json!({"task": "multiclass"}))?)]);
         }
         let from_file = |path: &PathBuf| {
-            let model = read_spec(path).and_then(|spec| self.model(spec)).with_context(|| format!("the spec {}", path.display()))?;
+            let model = read_spec(path)
+                .and_then(|spec| self.model(spec))
+                .with_context(|| format!("the spec {}", path.display()))?;
             Ok((path.display().to_string(), model))
         };
         self.spec.iter().map(from_file).collect()
@@ -74,7 +80,13 @@ impl SpecArgs {
         let mut spec = Spec::from_json(json).map_err(|cause| anyhow!(cause))?;
         spec.bits = self.bits.unwrap_or(spec.bits);
         if !self.classes.is_empty() {
-            let as_json = |class: &String| class.parse::<i64>().ok().filter(|number| number.to_string() == *class).map_or(json!(class), Value::from);
+            let as_json = |class: &String| {
+                class
+                    .parse::<i64>()
+                    .ok()
+                    .filter(|number| number.to_string() == *class)
+                    .map_or(json!(class), Value::from)
+            };
             spec.classes = Some(self.classes.iter().map(as_json).collect());
         }
         spec.features.ignore.extend_from_slice(&self.ignore);
@@ -85,6 +97,9 @@ impl SpecArgs {
 
     pub fn class_limits(&self, limits: &Limits) -> ClassLimits {
         let has_chosen = self.task.is_some() || !self.spec.is_empty() || self.resume.is_some();
-        ClassLimits { classes: limits.classes, numeric_classes: if has_chosen { MAX_CLASSES } else { ClassLimits::UNDECLARED_NUMERIC } }
+        ClassLimits {
+            classes: limits.classes,
+            numeric_classes: if has_chosen { MAX_CLASSES } else { ClassLimits::UNDECLARED_NUMERIC },
+        }
     }
 }

@@ -52,11 +52,19 @@ impl Stash {
         let length = bytes.len() as u64 - 8;
         bytes[..8].copy_from_slice(&length.to_le_bytes());
         (self.batches, self.rows) = (self.batches + 1, self.rows + batch.len());
-        self.values += batch.rows().map(|row| 2 + row.values().map(|(_, value)| value.size()).sum::<usize>()).sum::<usize>();
+        self.values +=
+            batch.rows().map(|row| 2 + row.values().map(|(_, value)| value.size()).sum::<usize>()).sum::<usize>();
         self.file.write_all(&bytes)
     }
 
-    pub fn for_each(&mut self, visit: &mut dyn FnMut(Batch) -> io::Result<()>) -> io::Result<()> {
+    pub fn for_each(&mut self, mut visit: impl FnMut(Batch)) -> io::Result<()> {
+        self.try_for_each(|batch| {
+            visit(batch);
+            Ok(())
+        })
+    }
+
+    fn try_for_each(&mut self, mut visit: impl FnMut(Batch) -> io::Result<()>) -> io::Result<()> {
         self.file.rewind()?;
         let (mut length, mut bytes) = ([0; 8], Vec::new());
         for _ in 0..self.batches {
@@ -72,7 +80,7 @@ impl Stash {
     pub fn for_each_shuffled(&mut self, rng: &mut Rng, visit: &mut dyn FnMut(&Batch)) -> io::Result<()> {
         if self.values <= IN_MEMORY_VALUES || self.rows <= 1 {
             let (mut batches, mut collector) = (Vec::new(), Collector::default());
-            self.for_each(&mut |batch| Ok(batches.push(batch)))?;
+            self.for_each(|batch| batches.push(batch))?;
             let mut rows: Vec<Row<'_>> = batches.iter().flat_map(Batch::rows).collect();
             rng.shuffle(&mut rows);
             rows.into_iter().filter_map(|row| collector.add(row)).for_each(|batch| visit(&batch));
@@ -82,7 +90,7 @@ impl Stash {
         let new_pile = |_| Ok((Self::new(&self.folder)?, Collector::default()));
         let count = (2 * self.values).div_ceil(IN_MEMORY_VALUES).min(PILES);
         let mut piles = (0..count).map(new_pile).collect::<io::Result<Vec<_>>>()?;
-        self.for_each(&mut |batch| {
+        self.try_for_each(|batch| {
             batch.rows().try_for_each(|row| {
                 let (pile, collector) = &mut piles[rng.usize(..count)];
                 collector.add(row).map_or(Ok(()), |full| pile.push(&full))

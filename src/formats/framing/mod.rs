@@ -147,7 +147,8 @@ impl Framer {
             let record = &self.buffer[self.split..][found.record.clone()];
             let is_blank = without_byte_order_mark(record).trim_ascii_start().is_empty();
             if !(std::mem::take(&mut self.is_discarding) || is_blank) {
-                let [start, end] = [found.record.start, found.record.end].map(|at| self.offset + (self.split + at) as u64);
+                let [start, end] =
+                    [found.record.start, found.record.end].map(|at| self.offset + (self.split + at) as u64);
                 self.spans.push_back(Span { line: self.next_line, start, end, is_too_long: record.len() > limit });
             }
             self.split += found.consumed;
@@ -178,9 +179,11 @@ impl Framer {
             self.splitter = Some(if is_array { Splitter::array() } else { Splitter::lines() });
         } else if has_sample {
             // The same sample, however the stream was cut up on its way.
-            let enough = memchr::memchr_iter(b'\n', &self.buffer).nth(2).map_or(usize::MAX, |at| SAMPLE_BYTES.max(at + 1));
+            let enough =
+                memchr::memchr_iter(b'\n', &self.buffer).nth(2).map_or(usize::MAX, |at| SAMPLE_BYTES.max(at + 1));
             let sample = &self.buffer[..self.buffer.len().min(enough)];
-            let (dialect, header) = Dialect::settle(&self.decoder, sample, is_end && sample.len() == self.buffer.len())?;
+            let (dialect, header) =
+                Dialect::settle(&self.decoder, sample, is_end && sample.len() == self.buffer.len())?;
             (self.split, self.next_line) = (header.end, header.next_line);
             self.splitter = Some(Splitter::table(dialect.delimiter));
             self.dialect = Some(Arc::new(dialect));
@@ -196,7 +199,8 @@ impl Framer {
     /// Takes up to `max_records` of the records that are waiting.
     pub fn take(&mut self, max_records: usize) -> Option<Chunk> {
         let (offset, first_line) = (self.offset, self.spans.front()?.line);
-        let fits = |span: &Span| span.end - offset <= 2 * Self::CHUNK_BYTES as u64 && span.line - first_line < u32::MAX.into();
+        let fits =
+            |span: &Span| span.end - offset <= 2 * Self::CHUNK_BYTES as u64 && span.line - first_line < u32::MAX.into();
         let count = self.spans.partition_point(fits).min(max_records).max(1);
         let spans: Vec<Span> = self.spans.drain(..count).collect();
         let size = self.spans.front().map_or(self.split, |next| (next.start - offset) as usize);

@@ -67,7 +67,8 @@ impl Splitter {
 
     /// Whether the stream may end here.
     pub fn check_end(&self) -> Result<(), Fault> {
-        let detail = "the input ends before its JSON array does, so it was cut short or has an unclosed quote or bracket";
+        let detail =
+            "the input ends before its JSON array does, so it was cut short or has an unclosed quote or bracket";
         match self.kind {
             Kind::Array { .. } => Err(Fault::new(FaultCode::InvalidJson, detail)),
             _ => Ok(()),
@@ -103,7 +104,9 @@ impl Splitter {
             let after = quote.and_then(|at| bytes[at + 1..].iter().copied().find(|&byte| !is_padding(byte)));
             match (quote, after) {
                 (Some(at), _) if bytes.get(at + 1) == Some(&b'"') => self.scanned = at + 2,
-                (Some(at), Some(next)) if [*delimiter, b'\r', b'\n'].contains(&next) => (*open_quote, self.scanned) = (None, at + 1),
+                (Some(at), Some(next)) if [*delimiter, b'\r', b'\n'].contains(&next) => {
+                    (*open_quote, self.scanned) = (None, at + 1)
+                }
                 (Some(at), None) if is_end => (*open_quote, self.scanned) = (None, at + 1),
                 (_, None) if !is_end && bytes.len() <= limit => {
                     self.scanned = quote.unwrap_or(bytes.len());

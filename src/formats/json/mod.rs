@@ -105,9 +105,7 @@ impl<'a> Parser<'a> {
         self.path.clear();
         if self.scanner.peek() != b'{' {
             self.skip_value(1)?;
-            return Err(invalid(
-                "an example must be a JSON object, such as {\"features\": {\"text\": \"hi\"}}",
-            ));
+            return Err(invalid("an example must be a JSON object, such as {\"features\": {\"text\": \"hi\"}}"));
         }
         // A record is taken as flat until its `features` key turns up, which is usually first.
         let start = self.scanner.position;
@@ -126,15 +124,13 @@ impl<'a> Parser<'a> {
             let key = self.scanner.key()?;
             let read = match &*key {
                 "features" if self.scanner.peek() == b'{' => self.object(Within::Features, 2).map(drop),
-                "features" => self.skip_value(2).and(Err(invalid(
-                    "it must be an object of named features, such as {\"x\": [1, 2]}",
-                ))),
+                "features" => self
+                    .skip_value(2)
+                    .and(Err(invalid("it must be an object of named features, such as {\"x\": [1, 2]}"))),
                 "label" => self.label(2),
                 "weight" => self.weight(2),
                 "id" => self.id(2),
-                _ => Err(invalid(
-                    "only label, weight and id may stand beside \"features\"; move it inside",
-                )),
+                _ => Err(invalid("only label, weight and id may stand beside \"features\"; move it inside")),
             };
             more = read.and_then(|()| self.scanner.more(b'}')).inspect_err(|_| {
                 self.failed_field.get_or_insert_with(|| self.builder.field(&excerpt(&key)));

@@ -43,7 +43,8 @@ impl<'a> Simple<'a> {
             return is_word.then(|| (Self::Word(&bytes[1..end]), at + end + 1));
         }
         let length = digits.trailing_ones() as usize;
-        if !(1..8).contains(&length) || matches!(bytes[length], b'.' | b'e' | b'E') || (bytes[0] == b'0' && length > 1) {
+        if !(1..8).contains(&length) || matches!(bytes[length], b'.' | b'e' | b'E') || (bytes[0] == b'0' && length > 1)
+        {
             return None;
         }
         // Joins neighbouring digits into pairs, then fours, then the whole.
@@ -257,9 +258,9 @@ impl<'a> Scanner<'a> {
     fn not_a_value(&self) -> Box<Fault> {
         let rest = self.text[self.position..].trim_start_matches(['-', '+']).as_bytes();
         match rest.first_chunk().map(|start: &[u8; 3]| start.map(|byte| byte.to_ascii_lowercase())) {
-            Some([b'n', b'a', b'n'] | [b'i', b'n', b'f']) => self.syntax(
-                "NaN and Infinity are not JSON numbers; send null for a value that is missing",
-            ),
+            Some([b'n', b'a', b'n'] | [b'i', b'n', b'f']) => {
+                self.syntax("NaN and Infinity are not JSON numbers; send null for a value that is missing")
+            }
             _ => self.expected("a JSON value"),
         }
     }

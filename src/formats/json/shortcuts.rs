@@ -38,7 +38,8 @@ impl Shortcuts {
     #[inline(always)]
     pub fn after(&self, before: FieldId, place: Place, text: &[u8], at: usize) -> Option<&Shortcut> {
         let (shortcut, found) = (self.0.get(before.index())?.as_ref()?, window(text, at)?);
-        let differences = (found[0] & shortcut.mask[0] ^ shortcut.bytes[0]) | (found[1] & shortcut.mask[1] ^ shortcut.bytes[1]);
+        let differences =
+            (found[0] & shortcut.mask[0] ^ shortcut.bytes[0]) | (found[1] & shortcut.mask[1] ^ shortcut.bytes[1]);
         (differences == 0 && shortcut.place == place).then_some(shortcut)
     }
 
@@ -49,7 +50,9 @@ impl Shortcuts {
         /// Past this many fields the rows are sparse, and their keys do not repeat.
         const MAX_FIELDS: usize = 1024;
         let mask = MAX_BYTES.checked_sub(span.len()).and_then(|spare| window(ONES_THEN_ZEROS.as_flattened(), spare));
-        let Some((found, mask)) = window(text, span.start).zip(mask).filter(|_| before.index() < MAX_FIELDS) else { return };
+        let Some((found, mask)) = window(text, span.start).zip(mask).filter(|_| before.index() < MAX_FIELDS) else {
+            return;
+        };
         if self.0.len() <= before.index() {
             self.0.resize(before.index() + 1, None);
         }

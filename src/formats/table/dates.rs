@@ -3,7 +3,18 @@
 use crate::formats::DateOrder;
 
 const MONTHS: [&str; 12] = [
-    "january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november", "december",
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
 ];
 
 /// What a cell is under each order, in ISO 8601.
@@ -51,7 +62,9 @@ impl Readings {
             None => (cell, String::new()),
         };
         let mut parts = date.split(['/', '.', '-', ' ', ',']).filter(|part| !part.is_empty());
-        let (Some(a), Some(b), Some(c), None) = (parts.next(), parts.next(), parts.next(), parts.next()) else { return None };
+        let (Some(a), Some(b), Some(c), None) = (parts.next(), parts.next(), parts.next(), parts.next()) else {
+            return None;
+        };
         let iso = |year: Option<i16>, month: Option<i16>, day: Option<i16>| {
             Some(format!("{}{time}", jiff::civil::Date::new(year?, month? as i8, day? as i8).ok()?))
         };

@@ -31,7 +31,9 @@ impl Dialect {
             [b'{', b'"' | b' ', ..] | [b'[', b'{', ..] => Err(invalid("the table has no header".into())),
             _ => Self::from_sample(decoder, sample, is_end),
         };
-        settled.map_err(|fault| mistakes::with_hint(Fault { code: FaultCode::InvalidTable, ..fault }, decoder.format, first_line))
+        settled.map_err(|fault| {
+            mistakes::with_hint(Fault { code: FaultCode::InvalidTable, ..fault }, decoder.format, first_line)
+        })
     }
 
     fn from_sample<'a>(decoder: &Decoder, sample: &'a [u8], is_end: bool) -> Result<(Self, SampleRow<'a>), Fault> {
@@ -42,32 +44,41 @@ impl Dialect {
         let (decimal, date_order) = (decoder.table.decimal, decoder.table.date_order);
         let rows: Vec<_> = rows.collect();
         let columns = header::columns(decoder, &header.cells, &rows)?;
-        let mut dialect = Self { delimiter, header: header.bytes.to_vec(), columns, decimal, date_order, warnings: Vec::new() };
+        let mut dialect =
+            Self { delimiter, header: header.bytes.to_vec(), columns, decimal, date_order, warnings: Vec::new() };
         dialect.weigh_evidence(decoder, &rows)?;
         dialect.warnings = dialect.decorated_numbers(&rows);
         Ok((dialect, header))
     }
 
     fn weigh_evidence(&mut self, decoder: &Decoder, rows: &[SampleRow<'_>]) -> Result<(), Fault> {
-        let is_read = |role| role == Role::Feature || role == Role::Weight || (role == Role::Label && !decoder.is_multilabel);
+        let is_read =
+            |role| role == Role::Feature || role == Role::Weight || (role == Role::Label && !decoder.is_multilabel);
         let cells = rows.iter().flat_map(|row| row.cells.iter().zip(&self.columns));
-        let cells: Vec<&str> = cells.filter(|(cell, (_, role))| is_read(*role) && may_be_local(cell)).map(|(cell, _)| &**cell).collect();
-        let with_mark = |mark| cells.iter().find(|cell| numbers::Readings::of(cell).is_some_and(|it| it.evidence() == Some(mark)));
+        let cells: Vec<&str> =
+            cells.filter(|(cell, (_, role))| is_read(*role) && may_be_local(cell)).map(|(cell, _)| &**cell).collect();
+        let with_mark =
+            |mark| cells.iter().find(|cell| numbers::Readings::of(cell).is_some_and(|it| it.evidence() == Some(mark)));
         if self.decimal.is_none() {
             self.decimal = match (with_mark(DecimalMark::Point), with_mark(DecimalMark::Comma)) {
                 (Some(point), Some(comma)) if self.delimiter != b',' => {
                     let (point, comma) = (excerpt(point), excerpt(comma));
-                    return Err(invalid(format!("\"{point}\" has a decimal point and \"{comma}\" a decimal comma; {DECIMAL_REMEDY}")));
+                    return Err(invalid(format!(
+                        "\"{point}\" has a decimal point and \"{comma}\" a decimal comma; {DECIMAL_REMEDY}"
+                    )));
                 }
                 (Some(_), _) => Some(DecimalMark::Point),
                 (None, comma) => comma.map(|_| DecimalMark::Comma),
             };
         }
-        let in_order = |order| cells.iter().find(|cell| dates::Readings::of(cell).is_some_and(|it| it.evidence() == Some(order)));
+        let in_order =
+            |order| cells.iter().find(|cell| dates::Readings::of(cell).is_some_and(|it| it.evidence() == Some(order)));
         if self.date_order.is_none() {
             self.date_order = match (in_order(DateOrder::Dmy), in_order(DateOrder::Mdy)) {
                 (Some(day), Some(month)) => {
-                    return Err(invalid(format!("\"{day}\" starts with its day and \"{month}\" with its month; {DATE_REMEDY}")));
+                    return Err(invalid(format!(
+                        "\"{day}\" starts with its day and \"{month}\" with its month; {DATE_REMEDY}"
+                    )));
                 }
                 (day, month) => day.map(|_| DateOrder::Dmy).or(month.map(|_| DateOrder::Mdy)),
             };
@@ -133,7 +144,9 @@ impl Dialect {
             Some(DateOrder::Dmy) => date.day_first,
             Some(DateOrder::Mdy) => date.month_first,
         };
-        reading.map(Cow::Owned).ok_or_else(|| invalid(format!("\"{cell}\" is not a date in the table's order; {DATE_REMEDY}")))
+        reading
+            .map(Cow::Owned)
+            .ok_or_else(|| invalid(format!("\"{cell}\" is not a date in the table's order; {DATE_REMEDY}")))
     }
 }
 
@@ -142,6 +155,7 @@ impl Dialect {
 fn may_be_local(cell: &str) -> bool {
     // Without a branch for each byte, since letters and digits alternate at random in a code.
     let has_mark = |bytes: &[u8]| bytes.iter().fold(false, |has, byte| has | !byte.is_ascii_alphanumeric());
-    cell.len() <= 40 && has_mark(cell.as_bytes().strip_prefix(b"-").unwrap_or(cell.as_bytes())) && cell.bytes().any(|byte| byte.is_ascii_digit())
+    cell.len() <= 40
+        && has_mark(cell.as_bytes().strip_prefix(b"-").unwrap_or(cell.as_bytes()))
+        && cell.bytes().any(|byte| byte.is_ascii_digit())
 }
-

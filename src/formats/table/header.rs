@@ -65,10 +65,12 @@ fn header_under(decoder: &Decoder, sample: &[u8], delimiter: u8, is_end: bool) -
     let filled = |row: &SampleRow<'_>| row.cells.iter().filter(|cell| !cell.is_empty()).count();
     let has_label = |row: &SampleRow<'_>| row.cells.iter().any(|cell| fold(cell) == label);
     // A title is narrower than the table, or starts its row and is padded with empty cells.
-    let is_wide = |row: &SampleRow<'_>| row.cells.len() + 1 >= width && (filled(row) > width / 2 || row.cells[0].is_empty());
+    let is_wide =
+        |row: &SampleRow<'_>| row.cells.len() + 1 >= width && (filled(row) > width / 2 || row.cells[0].is_empty());
     let first_wide = rows.iter().position(is_wide).unwrap_or(0);
     // Where no label is needed, a later row that says "label" is data.
-    let searched = if decoder.needs_label || rows[first_wide].cells.len() < width { &rows[..] } else { &rows[..=first_wide] };
+    let searched =
+        if decoder.needs_label || rows[first_wide].cells.len() < width { &rows[..] } else { &rows[..=first_wide] };
     let position = searched.iter().position(|row| has_label(row) && filled(row) >= width.min(2)).unwrap_or(first_wide);
     let header = &rows[position];
     let agreeing = rows[position..].iter().filter(|row| row.cells.len() == header.cells.len()).count();
@@ -78,28 +80,35 @@ fn header_under(decoder: &Decoder, sample: &[u8], delimiter: u8, is_end: bool) -
 
 /// The delimiter, and the header's position among the rows that are not empty.
 pub(super) fn find(decoder: &Decoder, sample: &[u8], is_end: bool) -> Result<(u8, usize), Fault> {
-        let given = decoder.table.delimiter.or((decoder.format == Format::Tsv).then_some(b'\t'));
-        let mut fits: Vec<_> = (given.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref).iter())
-            .filter_map(|&delimiter| Some((delimiter, header_under(decoder, sample, delimiter, is_end)?)))
-            .collect();
-        fits.sort_by_key(|&(_, (_, fit))| std::cmp::Reverse(fit));
-        Ok(match fits[..] {
-            [] => return Err(invalid("the table has no header row within limits.line_bytes".into())),
-            [(a, (_, fit)), (b, (_, other)), ..] if fit == other && fit.1 => {
-                let (a, b) = (char::from(a), char::from(b));
-                return Err(invalid(format!("{a:?} and {b:?} split the rows equally well; say which with --delimiter or ?delimiter=")));
-            }
-            // With one column, a comma is what a cell would have been quoted for.
-            [(_, (position, (_, false, _))), _, ..] => (b',', position),
-            [(delimiter, (position, _)), ..] => (delimiter, position),
-        })
+    let given = decoder.table.delimiter.or((decoder.format == Format::Tsv).then_some(b'\t'));
+    let mut fits: Vec<_> = (given.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref).iter())
+        .filter_map(|&delimiter| Some((delimiter, header_under(decoder, sample, delimiter, is_end)?)))
+        .collect();
+    fits.sort_by_key(|&(_, (_, fit))| std::cmp::Reverse(fit));
+    Ok(match fits[..] {
+        [] => return Err(invalid("the table has no header row within limits.line_bytes".into())),
+        [(a, (_, fit)), (b, (_, other)), ..] if fit == other && fit.1 => {
+            let (a, b) = (char::from(a), char::from(b));
+            return Err(invalid(format!(
+                "{a:?} and {b:?} split the rows equally well; say which with --delimiter or ?delimiter="
+            )));
+        }
+        // With one column, a comma is what a cell would have been quoted for.
+        [(_, (position, (_, false, _))), _, ..] => (b',', position),
+        [(delimiter, (position, _)), ..] => (delimiter, position),
+    })
 }
 
 /// Gives each column its role. A role's name may differ from the header in case.
-pub(super) fn columns(decoder: &Decoder, names: &[Cow<'_, str>], rows: &[SampleRow<'_>]) -> Result<Vec<(String, Role)>, Fault> {
+pub(super) fn columns(
+    decoder: &Decoder,
+    names: &[Cow<'_, str>],
+    rows: &[SampleRow<'_>],
+) -> Result<Vec<(String, Role)>, Fault> {
     let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
     let role_of = |name: &str| if name.is_empty() { Role::Unnamed } else { Role::Feature };
-    let mut columns: Vec<(String, Role)> = names[..named].iter().map(|name| (name.nfc().collect(), role_of(name))).collect();
+    let mut columns: Vec<(String, Role)> =
+        names[..named].iter().map(|name| (name.nfc().collect(), role_of(name))).collect();
     // R's write.table leaves the column of row names out of the header.
     let has_one_more = |row: &SampleRow<'_>| row.cells.len() == names.len() + 1;
     if rows.len() >= 3 && rows.iter().all(has_one_more) && rows.iter().any(|row| !row.cells[names.len()].is_empty()) {
@@ -118,7 +127,8 @@ pub(super) fn columns(decoder: &Decoder, names: &[Cow<'_, str>], rows: &[SampleR
             Some(position) => columns[position].1 = role,
             None if is_required => {
                 let all: Vec<_> = columns.iter().take(200).map(|column| excerpt(&column.0)).collect();
-                let or = if all.len() == 1 { ", or say what splits the cells with --delimiter or ?delimiter=" } else { "" };
+                let or =
+                    if all.len() == 1 { ", or say what splits the cells with --delimiter or ?delimiter=" } else { "" };
                 return Err(invalid(format!(
                     "the table has no {option} column \"{}\"; name it with --{option} or ?{option}={or}. The columns are: {}",
                     excerpt(name),
@@ -129,7 +139,9 @@ pub(super) fn columns(decoder: &Decoder, names: &[Cow<'_, str>], rows: &[SampleR
         }
     }
     let is_number = |name: &Cow<'_, str>| spells_number(name);
-    let is_numbered = names.iter().filter_map(|name| name.parse::<u32>().ok()).is_sorted_by(|a, b| a.checked_add(1) == Some(*b)) && names[0] == "0";
+    let is_numbered =
+        names.iter().filter_map(|name| name.parse::<u32>().ok()).is_sorted_by(|a, b| a.checked_add(1) == Some(*b))
+            && names[0] == "0";
     if names.iter().all(is_number) && !is_numbered && columns.iter().all(|column| column.1 == Role::Feature) {
         return Err(invalid("the first row holds only numbers; add a header that names the columns".into()));
     }

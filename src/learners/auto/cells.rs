@@ -85,7 +85,12 @@ impl Sums {
                 *sum = Sum { mean, variance, trace };
             } else {
                 sums.fill(Sum::default());
-                cells.for_each_row(features, self.stride, #[inline(always)] |x, row| add_row(sums, x, row));
+                cells.for_each_row(
+                    features,
+                    self.stride,
+                    #[inline(always)]
+                    |x, row| add_row(sums, x, row),
+                );
             }
             if features.is_empty() {
                 continue;
@@ -185,7 +190,13 @@ pub fn row_width(outputs: usize) -> usize {
 
 /// Applies `steps` to the cells of one group, which then forget at the given rate.
 #[inline(always)]
-pub fn apply<'a, R: Rule<Cell = Cell>>(store: &mut impl Store<'a, R>, group: Group, outputs: usize, steps: &[Step], forgetting: f32) {
+pub fn apply<'a, R: Rule<Cell = Cell>>(
+    store: &mut impl Store<'a, R>,
+    group: Group,
+    outputs: usize,
+    steps: &[Step],
+    forgetting: f32,
+) {
     let forgetting = f32x4::splat(forgetting);
     match *steps {
         [step] if outputs == 1 => store.update_in_fours(

@@ -63,7 +63,9 @@ impl Jumps {
         let corrected_error = (label - self.correction.of(prediction)).abs();
         let fits_jump = is_surprise || corrected_error < error;
         // Under a new factor the old prediction is now and then the better one, by chance.
-        let has_second_chance = self.run.len() >= JUMP_FROM && !self.is_in_doubt && corrected_error < 3.0 * self.correction.error(&self.run);
+        let has_second_chance = self.run.len() >= JUMP_FROM
+            && !self.is_in_doubt
+            && corrected_error < 3.0 * self.correction.error(&self.run);
         self.is_in_doubt = !fits_jump;
         if fits_jump || has_second_chance {
             self.run.push((prediction, label));
@@ -112,9 +114,10 @@ impl Jumps {
     fn best_line(&self, points: &[Point]) -> Line {
         let count = points.len() as f64;
         let (mean_x, mean_y) = points.iter().fold((0.0, 0.0), |sum, (x, y)| (sum.0 + x / count, sum.1 + y / count));
-        let [xx, xy, yy] = points.iter().map(|(x, y)| (x - mean_x, y - mean_y)).fold([0.0; 3], |sums, (x, y)| {
-            [sums[0] + x * x, sums[1] + x * y, sums[2] + y * y]
-        });
+        let [xx, xy, yy] = points
+            .iter()
+            .map(|(x, y)| (x - mean_x, y - mean_y))
+            .fold([0.0; 3], |sums, (x, y)| [sums[0] + x * x, sums[1] + x * y, sums[2] + y * y]);
         let through_means = |factor: f64| Line { shift: mean_y - factor * mean_x, factor };
         let (left_by_shift, left_by_factor) = (yy - 2.0 * xy + xx, yy - xy / xx * xy);
         // A factor from a narrow range of predictions, or from noise, would wreck all others.

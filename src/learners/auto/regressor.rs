@@ -25,6 +25,9 @@ const MAX_FORGETTING: f64 = 0.001;
 const MAX_LABEL: f64 = 1e100;
 const ALARM_OVER: f64 = 0.01;
 
+/// The groups whose cells cannot extrapolate.
+const LOCAL_GROUPS: [Group; 2] = [Group::Bins, Group::Crosses];
+
 pub struct Regressor;
 
 #[derive(Debug, Default, Deserialize, Serialize)]
@@ -207,17 +210,17 @@ impl Rule for Regressor {
             cells::reopen(store, 1, plan.alarm, f64::INFINITY);
             store.read(|_, cells| scratch.sums.compute(cells, example, 1));
         }
-        let (totals, bins) = (scratch.sums.totals[0], scratch.sums.of(Group::Bins, 0));
+        let (totals, [bins, crosses]) = (scratch.sums.totals[0], LOCAL_GROUPS.map(|group| scratch.sums.of(group, 0)));
         let h = (plan.weight / (plan.weight * totals.variance + 1.0)).min(0.9 / totals.variance);
         scratch.steps.0.clear();
         scratch.steps.push(0, 1, h * plan.error, h, totals);
-        // Bins cannot extrapolate, so the other cells slowly take over what they can explain.
-        let other_variance = (totals.variance - f64::from(bins.variance)).max(0.0);
-        let handover = f64::from(bins.mean) * h.min(15.0 / (plan.count * other_variance));
+        // The other cells slowly take over what they can explain.
+        let other_variance = (totals.variance - f64::from(bins.variance + crosses.variance)).max(0.0);
+        let handover = f64::from(bins.mean + crosses.mean) * h.min(30.0 / (plan.count * other_variance));
         let (step, mut outside_bins) = (scratch.steps.0[0], scratch.steps.0[0]);
         outside_bins.mean += handover as f32;
         for group in Group::ALL {
-            let step = if group == Group::Bins { step } else { outside_bins };
+            let step = if LOCAL_GROUPS.contains(&group) { step } else { outside_bins };
             cells::apply(store, group, 1, &[step], plan.forgetting[group as usize]);
         }
         false

@@ -56,7 +56,12 @@ impl<C> Column<'_, '_, C> {
     #[inline(always)]
     pub fn for_each(&mut self, mut change: impl FnMut(f32, &mut C)) {
         let output = self.output;
-        self.cells.update(self.features, output + 1, #[inline(always)] |x, row| change(x, &mut row[output]));
+        self.cells.update(
+            self.features,
+            output + 1,
+            #[inline(always)]
+            |x, row| change(x, &mut row[output]),
+        );
     }
 }
 
@@ -130,7 +135,9 @@ impl<S: Scalar> Rule for OneVsRest<S> {
             });
         }
         output.scores.clear();
-        output.scores.extend(states.iter().zip(&*sums).map(|(state, &sum)| self.rule.score(state, &self.objective, sum)));
+        output
+            .scores
+            .extend(states.iter().zip(&*sums).map(|(state, &sum)| self.rule.score(state, &self.objective, sum)));
         output.scores.resize(outputs, 0.0);
         let link = match self.objective.loss {
             Loss::Logistic => sigmoid,

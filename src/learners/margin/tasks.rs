@@ -104,7 +104,8 @@ impl<M: Margin> Rule for MarginTasks<M> {
         }
         if outputs == 1 {
             let features = example.features().iter();
-            (output.scores[0], variances[0]) = features.fold((0.0, 0.0), |sums, &it| add(sums, it.value, &cells.row(it, 1)[0]));
+            (output.scores[0], variances[0]) =
+                features.fold((0.0, 0.0), |sums, &it| add(sums, it.value, &cells.row(it, 1)[0]));
         } else {
             cells.for_each_row(example.features(), outputs, |x, row| {
                 for ((score, variance), cell) in output.scores.iter_mut().zip(&mut *variances).zip(row) {

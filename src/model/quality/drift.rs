@@ -60,7 +60,11 @@ impl Detector {
                 let excess = watch.excess + z - slack;
                 // Multiplying by 0 resets the sums without a branch that could not be predicted.
                 let kept = f64::from(excess > 0.0);
-                *watch = Watch { excess: kept * excess, count: kept * (watch.count + 1.0), loss: kept * (watch.loss + loss) };
+                *watch = Watch {
+                    excess: kept * excess,
+                    count: kept * (watch.count + 1.0),
+                    loss: kept * (watch.loss + loss),
+                };
                 if excess > threshold || self.wild_run >= WILD_RUN {
                     let loss_after = watch.loss / watch.count;
                     return Some(self.raise(DriftEvent { examples, loss_before: self.mean, loss_after }));

@@ -70,11 +70,12 @@ impl History {
 
     pub fn report(&self, task: Task, has_auc: bool) -> Vec<Value> {
         let report = |point: &Point| {
-            let [model, baseline] = [(point.model, point.auc[0] / point.auc[1]), (point.baseline, 0.5)].map(|(totals, auc)| {
-                let mut metrics = totals.metrics(task, has_auc.then_some(auc));
-                metrics.0.extend(totals.calibration());
-                metrics
-            });
+            let [model, baseline] =
+                [(point.model, point.auc[0] / point.auc[1]), (point.baseline, 0.5)].map(|(totals, auc)| {
+                    let mut metrics = totals.metrics(task, has_auc.then_some(auc));
+                    metrics.0.extend(totals.calibration());
+                    metrics
+                });
             json!({"examples": point.end, "count": point.count, "model": model, "baseline": baseline})
         };
         self.points.iter().map(report).collect()

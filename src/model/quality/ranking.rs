@@ -98,9 +98,7 @@ impl Histogram {
             *tenth = [tenth[0] + weight, tenth[1] + weight * Self::middle_of(bin), tenth[2] + positive];
             before += weight;
         }
-        let point = |[weight, predicted, observed]: [f64; 3]| {
-            json!({"predicted": predicted / weight, "observed": observed / weight, "weight": weight})
-        };
+        let point = |[weight, predicted, observed]: [f64; 3]| json!({"predicted": predicted / weight, "observed": observed / weight, "weight": weight});
         tenths.into_iter().filter(|tenth| tenth[0] > 0.0).map(point).collect()
     }
 

@@ -44,10 +44,19 @@ impl Scored {
                 Self(weight, loss, (predicted == truth).into(), p, truth.into(), truth.into(), predicted.into())
             }
             Target::Class(truth) => {
-                let best = (1..outputs.len()).fold(0, |best, next| if outputs[next] > outputs[best] { next } else { best });
+                let best =
+                    (1..outputs.len()).fold(0, |best, next| if outputs[next] > outputs[best] { next } else { best });
                 let watched = if lesson.outputs <= 2 { 1 } else { best };
                 let is = |class: usize| f64::from(class == truth as usize);
-                Self(weight, log_loss(output(truth as usize)), is(best), output(watched), is(watched), truth, best as u32)
+                Self(
+                    weight,
+                    log_loss(output(truth as usize)),
+                    is(best),
+                    output(watched),
+                    is(watched),
+                    truth,
+                    best as u32,
+                )
             }
             Target::Set(_) => {
                 let share = 1.0 / f64::from(lesson.outputs.max(1));

@@ -31,7 +31,16 @@ pub struct Proposal {
 
 impl Proposal {
     pub fn new(entry: Entry) -> Self {
-        Self { entry, model: None, digests: None, fields: None, keeps_answers: false, writer: 0, reply: None, in_flight: None }
+        Self {
+            entry,
+            model: None,
+            digests: None,
+            fields: None,
+            keeps_answers: false,
+            writer: 0,
+            reply: None,
+            in_flight: None,
+        }
     }
 }
 
@@ -46,6 +55,7 @@ impl Reply {
     }
 }
 
+#[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
 pub enum Outcome {
     Control(Put),
     Rows(RowsOutcome),
@@ -109,7 +119,9 @@ impl State {
             };
             let proposal = match body {
                 Body::Own(token) => proposal_in(token),
-                Body::Bytes(bytes) => Proposal::new(Entry::decode(&bytes).map_err(|error| format!("entry {sequence}: {error}"))?),
+                Body::Bytes(bytes) => {
+                    Proposal::new(Entry::decode(&bytes).map_err(|error| format!("entry {sequence}: {error}"))?)
+                }
             };
             self.sequence = sequence;
             {
@@ -123,7 +135,12 @@ impl State {
         Ok(())
     }
 
-    fn apply(&mut self, context: Context<'_>, proposal: Proposal, admitted: &mut Vec<(Lessons, RowsOutcome, Reply)>) -> Result<(), String> {
+    fn apply(
+        &mut self,
+        context: Context<'_>,
+        proposal: Proposal,
+        admitted: &mut Vec<(Lessons, RowsOutcome, Reply)>,
+    ) -> Result<(), String> {
         let reply = Reply(proposal.reply, proposal.in_flight);
         if !matches!(proposal.entry, Entry::Rows(Rows { purpose: Purpose::Learn, .. })) {
             learn::run_all(context, admitted);
@@ -140,7 +157,10 @@ impl State {
                 return Ok(());
             }
         };
-        let checked = context.family.member(&rows.name).and_then(|member| Ok((member, self.keys.check(&rows, proposal.digests)?)));
+        let checked = context
+            .family
+            .member(&rows.name)
+            .and_then(|member| Ok((member, self.keys.check(&rows, proposal.digests)?)));
         let (member, claim) = match checked {
             Ok(checked) => checked,
             Err(error) => {
@@ -148,12 +168,25 @@ impl State {
                 return Ok(());
             }
         };
-        let mut outcome = RowsOutcome { skipped: claim.skipped, refused_before: claim.refused_before, key_count: claim.count(), ..RowsOutcome::default() };
+        let mut outcome = RowsOutcome {
+            skipped: claim.skipped,
+            refused_before: claim.refused_before,
+            key_count: claim.count(),
+            ..RowsOutcome::default()
+        };
         let mut lessons = None;
         match &rows.purpose {
             Purpose::Learn => {
-                let new = lessons.insert(Lessons::admit(context, member.clone(), &rows.batch, claim.skipped, rows.limits, rows.is_atomic));
-                (new.writer, new.keeps_answers, new.fields) = (proposal.writer, proposal.keeps_answers, proposal.fields);
+                let new = lessons.insert(Lessons::admit(
+                    context,
+                    member.clone(),
+                    &rows.batch,
+                    claim.skipped,
+                    rows.limits,
+                    rows.is_atomic,
+                ));
+                (new.writer, new.keeps_answers, new.fields) =
+                    (proposal.writer, proposal.keeps_answers, proposal.fields);
                 outcome.rejected = new.take_rejected();
             }
             Purpose::Remember { model_id, served } => self.remember(&member, &rows, *model_id, served, &mut outcome),

@@ -34,7 +34,9 @@ impl Family {
         let (spec, challengers) = (model.spec(), self.challengers_of(name));
         let whole = Spec { pending: serving.pending.clone(), ..spec.clone() };
         whole.completed().map_err(|cause| Code::InvalidSpec.because(cause))?;
-        if let Some(other) = challengers.iter().find(|it| it.model.spec().task != spec.task || serving.shadow_of.is_some()) {
+        if let Some(other) =
+            challengers.iter().find(|it| it.model.spec().task != spec.task || serving.shadow_of.is_some())
+        {
             return Err(Code::Conflict.because(format!(
                 "\"{}\" is a challenger of \"{name}\", which must keep its task and cannot be a \
                  challenger itself; delete it, or PATCH its shadow_of to null",
@@ -46,7 +48,9 @@ impl Family {
             _ if champion == name => "a model cannot shadow itself",
             Err(_) => "there is no such model",
             Ok(champion) if champion.serving.shadow_of.is_some() => "it is a challenger itself; shadow its champion",
-            Ok(champion) if champion.model.spec().task != spec.task => "it has another task; a challenger needs the same",
+            Ok(champion) if champion.model.spec().task != spec.task => {
+                "it has another task; a challenger needs the same"
+            }
             Ok(champion) if spec.task == Task::Binary && champion.model.spec().classes != spec.classes => {
                 "it has other classes; give a binary challenger the same \"classes\""
             }
@@ -108,9 +112,13 @@ impl Family {
 
     fn promote(&self, name: &str) -> Result<Put> {
         let challenger = self.member(name)?;
-        let not_one = || Code::Conflict.because(format!("\"{name}\" is not a challenger; give it a shadow_of with PATCH /models/{name}"));
+        let not_one = || {
+            Code::Conflict
+                .because(format!("\"{name}\" is not a challenger; give it a shadow_of with PATCH /models/{name}"))
+        };
         let champion = self.member(challenger.serving.shadow_of.as_ref().ok_or_else(not_one)?)?;
-        let with_model_of = |seat: &Member, other: &Member| Member { id: other.id, model: other.model.clone(), ..seat.clone() };
+        let with_model_of =
+            |seat: &Member, other: &Member| Member { id: other.id, model: other.model.clone(), ..seat.clone() };
         let swapped = [with_model_of(&champion, &challenger), with_model_of(&challenger, &champion)];
         swapped.iter().try_for_each(|member| self.check_fit(&member.name, &member.model, &member.serving))?;
         for other in self.challengers_of(&champion.name) {
@@ -126,7 +134,8 @@ impl Family {
         if !matches!(member.model.spec().task, Task::Multiclass | Task::Multilabel) {
             return Err(Code::Conflict.because("only a multiclass or multilabel model can retire a class"));
         } else if !member.model.retire_class(class) {
-            return Err(Code::ClassNotFound.because(format!("the model has no class \"{}\"; see GET /models/{name}", excerpt(class))));
+            return Err(Code::ClassNotFound
+                .because(format!("the model has no class \"{}\"; see GET /models/{name}", excerpt(class))));
         }
         self.challengers_of(name).iter().for_each(|challenger| _ = challenger.model.retire_class(class));
         Ok(Put::Changed)
@@ -135,7 +144,12 @@ impl Family {
 
 impl State {
     /// The inner result is the sender's answer. An outer error stops the family.
-    pub(super) fn control(&mut self, context: Context<'_>, control: Control, model: Option<Arc<Model>>) -> Result<Result<Put>, String> {
+    pub(super) fn control(
+        &mut self,
+        context: Context<'_>,
+        control: Control,
+        model: Option<Arc<Model>>,
+    ) -> Result<Result<Put>, String> {
         let family = context.family;
         Ok(match control {
             Control::Create { name, id, spec } => match family.check_declaration(&name, &spec) {
@@ -148,7 +162,8 @@ impl State {
             },
             Control::Load { name, id, file, serving, moves } => {
                 let read = || model_file::read(family.shelf.open(&file)?, |_| Ok(())).map(Arc::new);
-                let model = model.map_or_else(read, Ok).map_err(|error| format!("{}: {error}", family.shelf.locate(&file)))?;
+                let model =
+                    model.map_or_else(read, Ok).map_err(|error| format!("{}: {error}", family.shelf.locate(&file)))?;
                 self.imports.push((self.sequence, file));
                 self.imports.drain(..self.imports.len().saturating_sub(TRACKED_IMPORTS));
                 family.load(Member { moves, ..Member::new(name, id, model, Serving::default()) }, serving)

@@ -62,16 +62,23 @@ impl Keys {
         let Some(claim) = rows.key else { return Ok(Claim::default()) };
         let digests = digests.unwrap_or_else(|| rows.batch.rows().map(|row| row.digest()).collect());
         let unused = Key { key: claim.key, ..Key::zeroed() };
-        let known = self.last_use.get(&claim.key).and_then(|sequence| self.by_last_use.get(sequence)).unwrap_or(&unused);
+        let known =
+            self.last_use.get(&claim.key).and_then(|sequence| self.by_last_use.get(sequence)).unwrap_or(&unused);
         let (end, mut key) = (claim.count + digests.len() as u64, Key { unix_seconds: claim.unix_seconds, ..*known });
         let overlap = known.count.checked_sub(claim.count).map(|overlap| overlap as usize);
         match overlap {
             _ if rows.is_atomic && ![0, end].contains(&known.count) => {}
             // The chain is checked by the rows that reach its end.
-            Some(overlap) if overlap > digests.len() => return Ok(Claim { skipped: digests.len(), refused_before: 0, key: Some(key) }),
+            Some(overlap) if overlap > digests.len() => {
+                return Ok(Claim { skipped: digests.len(), refused_before: 0, key: Some(key) });
+            }
             Some(skipped) if chain(claim.chain, &digests[..skipped]) == known.chain => {
                 (key.count, key.chain) = (end, chain(known.chain, &digests[skipped..]));
-                return Ok(Claim { skipped, refused_before: if skipped > 0 { key.refused } else { 0 }, key: Some(key) });
+                return Ok(Claim {
+                    skipped,
+                    refused_before: if skipped > 0 { key.refused } else { 0 },
+                    key: Some(key),
+                });
             }
             _ => {}
         }
@@ -101,5 +108,6 @@ impl Keys {
 }
 
 pub fn other_content() -> crate::service::Error {
-    Code::IdempotencyConflict.because("other examples were sent under this Idempotency-Key; resend exactly those, or use a new key")
+    Code::IdempotencyConflict
+        .because("other examples were sent under this Idempotency-Key; resend exactly those, or use a new key")
 }

@@ -35,7 +35,14 @@ fn id_of(row: Row<'_>) -> Result<(Id, String), Fault> {
 }
 
 impl State {
-    pub(super) fn remember(&self, member: &Member, rows: &Rows, model_id: u64, served: &Predictions, outcome: &mut RowsOutcome) {
+    pub(super) fn remember(
+        &self,
+        member: &Member,
+        rows: &Rows,
+        model_id: u64,
+        served: &Predictions,
+        outcome: &mut RowsOutcome,
+    ) {
         let (max_bytes, mut pending) = (member.pending_settings().max_bytes, member.pending.lock());
         let mut resent = HashSet::new();
         for (index, row) in rows.batch.rows().enumerate() {
@@ -43,15 +50,22 @@ impl State {
                 if index < outcome.skipped && pending.get(id).is_some() && resent.insert(id) {
                     return Ok(());
                 } else if index < outcome.skipped && pending.get(id).is_none() {
-                    return Err(Fault::new(FaultCode::UnknownId, format!("the id {shown} was sent before under this key, and has expired or was not kept")));
+                    return Err(Fault::new(
+                        FaultCode::UnknownId,
+                        format!("the id {shown} was sent before under this key, and has expired or was not kept"),
+                    ));
                 } else if pending.get(id).is_some() {
-                    return Err(Fault::new(FaultCode::DuplicateId, format!("the id {shown} is already remembered, and the first one wins")));
+                    return Err(Fault::new(
+                        FaultCode::DuplicateId,
+                        format!("the id {shown} is already remembered, and the first one wins"),
+                    ));
                 }
                 let waiting = Waiting::new(id, self.clock, row, model_id, served.get(index).1);
                 pending.counts.is_full = pending.counts.bytes + waiting.size() > max_bytes;
                 if pending.counts.is_full {
                     pending.counts.refused += 1;
-                    let detail = "the store of pending examples is full; raise pending.max_bytes or lower pending.ttl_seconds";
+                    let detail =
+                        "the store of pending examples is full; raise pending.max_bytes or lower pending.ttl_seconds";
                     return Err(Fault::new(FaultCode::PendingFull, detail));
                 }
                 pending.push(waiting);
@@ -92,7 +106,8 @@ impl State {
         outcome.rejected.sort_by_key(|rejection| rejection.line);
         let learns_now = member.pending_settings().default_label.is_none();
         let labelled = admitted.rows.iter().map(|&index| batch.row(index as usize));
-        let due: Vec<_> = labelled.filter_map(|row| pending.label(Id::of(row.id()?), row.label()?, learns_now)).collect();
+        let due: Vec<_> =
+            labelled.filter_map(|row| pending.label(Id::of(row.id()?), row.label()?, learns_now)).collect();
         drop(pending);
         outcome.accepted = admitted.rows;
         learn_waiting(context, member, &due, "");
@@ -113,7 +128,8 @@ impl State {
                     break;
                 }
                 due.retain(|waiting| !waiting.is_learned());
-                pending.counts.expired += due.extract_if(.., |it| it.label.is_none() && default_label.is_empty()).count() as u64;
+                pending.counts.expired +=
+                    due.extract_if(.., |it| it.label.is_none() && default_label.is_empty()).count() as u64;
                 drop(pending);
                 learn_waiting(context, &member, &due, &default_label);
             }

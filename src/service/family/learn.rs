@@ -24,7 +24,14 @@ pub(super) struct Lessons {
 
 impl Lessons {
     /// Admits the rows from `first` on. A challenger is offered those that its champion took.
-    pub fn admit(context: Context<'_>, member: Arc<Member>, batch: &Batch, first: usize, limits: ClassLimits, is_atomic: bool) -> Self {
+    pub fn admit(
+        context: Context<'_>,
+        member: Arc<Member>,
+        batch: &Batch,
+        first: usize,
+        limits: ClassLimits,
+        is_atomic: bool,
+    ) -> Self {
         let admitted = member.model.admit(batch, first as u32..batch.len() as u32, limits, is_atomic);
         let challengers = context.family.challengers_of(&member.name).into_iter().map(|challenger| {
             let admitted = challenger.model.admit(batch, admitted.rows.iter().copied(), limits, false);

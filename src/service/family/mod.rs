@@ -162,7 +162,12 @@ impl Family {
     }
 
     /// Logs and applies a control entry. `model` is the one that it creates or loads.
-    pub async fn control(self: &Arc<Self>, control: Control, model: Option<Arc<Model>>, paused: Option<&Paused>) -> Result<Outcome> {
+    pub async fn control(
+        self: &Arc<Self>,
+        control: Control,
+        model: Option<Arc<Model>>,
+        paused: Option<&Paused>,
+    ) -> Result<Outcome> {
         let (bytes, writer) = (control.encode(), Writer::default());
         let proposal = Proposal { model, ..Proposal::new(Entry::Control(control)) };
         match paused {

@@ -132,7 +132,8 @@ impl Pending {
     pub fn write(examples: &[Waiting], out: &mut dyn Write) -> io::Result<()> {
         examples.iter().try_for_each(|waiting| {
             let label = waiting.label.as_deref().unwrap_or_default().as_bytes();
-            let head = [waiting.id.0[0], waiting.id.0[1], waiting.since, waiting.record.len() as u64, label.len() as u64];
+            let head =
+                [waiting.id.0[0], waiting.id.0[1], waiting.since, waiting.record.len() as u64, label.len() as u64];
             [bytemuck::bytes_of(&head), &waiting.record, label].into_iter().try_for_each(|part| out.write_all(part))
         })
     }

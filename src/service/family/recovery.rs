@@ -26,8 +26,10 @@ impl Family {
                 Ok((manifest, state, members)) => {
                     let mut progress = self.progress.lock();
                     (progress.sequence, progress.saved_sequence, progress.clock) = (sequence, sequence, state.clock);
-                    (progress.saved_at, progress.saved_bytes) = (Some(manifest.unix_seconds), size_of_snapshot(&files, sequence));
-                    *self.members.write() = members.into_iter().map(|member| (member.name.clone(), Arc::new(member))).collect();
+                    (progress.saved_at, progress.saved_bytes) =
+                        (Some(manifest.unix_seconds), size_of_snapshot(&files, sequence));
+                    *self.members.write() =
+                        members.into_iter().map(|member| (member.name.clone(), Arc::new(member))).collect();
                     *self.state.lock() = state;
                     break;
                 }
@@ -42,7 +44,9 @@ impl Family {
             io::Error::other(causes.join("; and "))
         };
         let (start, sink) = (self.progress.lock().sequence, Arc::downgrade(self));
-        let log = store.open_log(&self.id, start, sink as Weak<dyn Sink>).map_err(|error| with_snapshots(error.to_string()))?;
+        let log = store
+            .open_log(&self.id, start, sink as Weak<dyn Sink>)
+            .map_err(|error| with_snapshots(error.to_string()))?;
         if snapshots.first().is_some_and(|&newest| self.progress.lock().sequence < newest) {
             return Err(with_snapshots("the log does not reach as far as that snapshot".into()));
         }

@@ -97,7 +97,11 @@ pub(super) fn sequences(files: &[(String, u64)], ending: &str) -> Vec<u64> {
 }
 
 pub(super) fn size_of_snapshot(files: &[(String, u64)], sequence: u64) -> u64 {
-    files.iter().filter(|(name, _)| parse_file_name(name).is_some_and(|found| found.0 == sequence)).map(|file| file.1).sum()
+    files
+        .iter()
+        .filter(|(name, _)| parse_file_name(name).is_some_and(|found| found.0 == sequence))
+        .map(|file| file.1)
+        .sum()
 }
 
 impl State {
@@ -124,7 +128,12 @@ impl State {
         Ok(Cut {
             sequence: self.sequence,
             unsaved_bytes,
-            manifest: Manifest { unix_seconds: unix_seconds(), members: counts, clock: self.clock, imports: self.imports.clone() },
+            manifest: Manifest {
+                unix_seconds: unix_seconds(),
+                members: counts,
+                clock: self.clock,
+                imports: self.imports.clone(),
+            },
             members: members.iter().map(freeze).collect::<io::Result<_>>()?,
             keys: self.keys.to_vec(),
         })
@@ -149,7 +158,9 @@ impl Family {
         let family = self.clone();
         let saved = blocking(move || {
             let sequence = match cut {
-                Some(cut) => family.write(cut?, keep).inspect(|_| family.telemetry.count_snapshot(Some(started.elapsed())))?,
+                Some(cut) => {
+                    family.write(cut?, keep).inspect(|_| family.telemetry.count_snapshot(Some(started.elapsed())))?
+                }
                 None => progress.saved_sequence,
             };
             if is_requested {
@@ -172,7 +183,8 @@ impl Family {
     fn write(&self, cut: Cut, keep: usize) -> io::Result<u64> {
         let write_all = || {
             for (member, model, _) in &cut.members {
-                self.shelf.put(&model_file_name(cut.sequence, &member.name), &mut |out| model_file::write(model, out))?;
+                self.shelf
+                    .put(&model_file_name(cut.sequence, &member.name), &mut |out| model_file::write(model, out))?;
             }
             self.shelf.put(&file_name(cut.sequence, "family"), &mut |out| {
                 let members: Vec<_> = cut.members.iter().map(|member| &member.0).collect();
@@ -189,7 +201,8 @@ impl Family {
         let saved_bytes = size_of_snapshot(&self.shelf.list().unwrap_or_default(), cut.sequence);
         let mut progress = self.progress.lock();
         (progress.saved_sequence, progress.saved_at) = (cut.sequence, Some(cut.manifest.unix_seconds));
-        (progress.saved_bytes, progress.unsaved_bytes) = (saved_bytes, progress.unsaved_bytes.saturating_sub(cut.unsaved_bytes));
+        (progress.saved_bytes, progress.unsaved_bytes) =
+            (saved_bytes, progress.unsaved_bytes.saturating_sub(cut.unsaved_bytes));
         Ok(cut.sequence)
     }
 
@@ -206,8 +219,10 @@ impl Family {
         let files = self.shelf.list()?;
         let (whole, requested) = (sequences(&files, "family"), sequences(&files, "keep"));
         let Some(&fallback) = whole.get(1) else { return self.log().map_or(Ok(()), |log| log.trim(0)) };
-        let is_kept = |sequence: &u64| *sequence >= fallback || requested.iter().take(keep).any(|kept| kept == sequence);
-        let mut stale: Vec<u64> = files.iter().filter_map(|(name, _)| Some(parse_file_name(name)?.0)).filter(|it| !is_kept(it)).collect();
+        let is_kept =
+            |sequence: &u64| *sequence >= fallback || requested.iter().take(keep).any(|kept| kept == sequence);
+        let mut stale: Vec<u64> =
+            files.iter().filter_map(|(name, _)| Some(parse_file_name(name)?.0)).filter(|it| !is_kept(it)).collect();
         stale.sort_unstable();
         stale.dedup();
         stale.into_iter().try_for_each(|sequence| self.discard_snapshot(sequence))?;
@@ -239,22 +254,27 @@ impl Family {
 
     /// Reads a snapshot, whole or not at all. An error names the file.
     pub(super) fn read_snapshot(&self, sequence: u64) -> io::Result<(Manifest, State, Vec<Member>)> {
-        let named = |file: String| move |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", self.shelf.locate(&file)));
+        let named = |file: String| {
+            move |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", self.shelf.locate(&file)))
+        };
         let read_family = || {
             let (manifest, mut file) = self.manifest(sequence)?;
             let saved: Vec<SavedMember> = serde_json::from_slice(&file.section_bytes(MEMBERS, u64::MAX)?)?;
-            let mut state = State { sequence, clock: manifest.clock, imports: manifest.imports.clone(), ..State::default() };
+            let mut state =
+                State { sequence, clock: manifest.clock, imports: manifest.imports.clone(), ..State::default() };
             let keys = file.section_bytes(KEYS, u64::MAX)?;
             keys.chunks_exact(size_of::<Key>()).for_each(|key| state.keys.insert(bytemuck::pod_read_unaligned(key)));
             let section = file.section(PENDING)?;
-            let pending = saved.iter().map(|member| Pending::read(section, member.pending_length, member.pending_counts));
+            let pending =
+                saved.iter().map(|member| Pending::read(section, member.pending_length, member.pending_counts));
             let pending = pending.collect::<io::Result<Vec<_>>>()?;
             file.finish().map(|()| (manifest, state, saved.into_iter().zip(pending)))
         };
         let (manifest, state, saved) = read_family().map_err(named(file_name(sequence, "family")))?;
         let members = saved.map(|(saved, pending)| {
             let file = model_file_name(sequence, &saved.name);
-            let model = self.shelf.open(&file).and_then(|input| model_file::read(input, |_| Ok(()))).map_err(named(file))?;
+            let model =
+                self.shelf.open(&file).and_then(|input| model_file::read(input, |_| Ok(()))).map_err(named(file))?;
             Ok(Member {
                 moves: saved.moves,
                 fields: Arc::new(Mutex::new(saved.fields)),
@@ -275,7 +295,9 @@ impl Family {
             Some(SnapshotInfo {
                 id: sequence.to_string(),
                 examples: manifest.members.iter().find(|member| member.0 == name)?.1,
-                created_at: jiff::Timestamp::from_millisecond((1000.0 * manifest.unix_seconds) as i64).ok()?.to_string(),
+                created_at: jiff::Timestamp::from_millisecond((1000.0 * manifest.unix_seconds) as i64)
+                    .ok()?
+                    .to_string(),
                 bytes: size_of(model_file_name(sequence, name))?,
                 requested: size_of(file_name(sequence, "keep")).is_some(),
             })
@@ -288,7 +310,8 @@ impl Family {
         let found = self.snapshots_of(name)?.into_iter().find(|snapshot| snapshot.id == id);
         let (Some(snapshot), Ok(sequence)) = (found, id.parse()) else {
             let id = crate::record::excerpt(id);
-            return Err(Code::SnapshotNotFound.because(format!("there is no snapshot \"{id}\"; see GET /models/{name}/snapshots")));
+            return Err(Code::SnapshotNotFound
+                .because(format!("there is no snapshot \"{id}\"; see GET /models/{name}/snapshots")));
         };
         Ok((self.shelf.open(&model_file_name(sequence, name))?, snapshot.bytes))
     }

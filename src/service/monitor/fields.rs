@@ -105,7 +105,12 @@ pub struct FieldWatch {
 
 /// Calls `count` with the entry and the tally of each field that occurs, as far as there is room.
 #[inline]
-fn merge<T: Default>(known: &mut HashMap<u64, (String, T)>, batch: &Batch, summary: &FieldSummary, count: impl Fn(&mut T, &Tally)) {
+fn merge<T: Default>(
+    known: &mut HashMap<u64, (String, T)>,
+    batch: &Batch,
+    summary: &FieldSummary,
+    count: impl Fn(&mut T, &Tally),
+) {
     for (field, tally) in batch.fields().zip(&summary.tallies).filter(|(_, tally)| tally.rows > 0) {
         let (hash, tally) = (batch.field_hash(field), &Tally { rows: tally.rows.min(summary.rows), ..*tally });
         if let Some((_, entry)) = known.get_mut(&hash) {
@@ -142,18 +147,28 @@ impl FieldWatch {
     /// larger than what this watch has seen.
     pub fn warnings(&self, settings: &FeatureSettings, examples: u64) -> Vec<(&'static str, String, String)> {
         let mut warnings = Vec::new();
-        let mut warn = |code, name: &str, detail: &str| warnings.push((code, name.to_owned(), format!("\"{}\" {detail}", excerpt(name))));
+        let mut warn = |code, name: &str, detail: &str| {
+            warnings.push((code, name.to_owned(), format!("\"{}\" {detail}", excerpt(name))))
+        };
         let is_used = |name: &str| !settings.ignore.iter().any(|ignored| covers(ignored, name));
         let is_noticed = |rows: u64| rows > 0 && rows * NOTICED_ONE_IN >= self.predicted_rows;
         let is_complete = self.learned.len() < MAX_NAMES && self.learned_rows >= examples.clamp(1, MIN_LEARNED);
         if is_complete {
             for (hash, (name, rows)) in &self.predicted {
                 if is_noticed(*rows) && is_used(name) && !self.learned.contains_key(hash) {
-                    warn("unseen_field", name, "is in predictions, but learning has never seen it; check its spelling and its namespace");
+                    warn(
+                        "unseen_field",
+                        name,
+                        "is in predictions, but learning has never seen it; check its spelling and its namespace",
+                    );
                 }
             }
             for name in settings.names().filter(|name| !self.learned.values().any(|(field, _)| covers(name, field))) {
-                warn("unmatched_name", name, "is in the spec, but matches no field that was learned; check its spelling");
+                warn(
+                    "unmatched_name",
+                    name,
+                    "is in the spec, but matches no field that was learned; check its spelling",
+                );
             }
         }
         if self.learned_rows >= MIN_LEARNED && self.predicted.len() < MAX_NAMES {
@@ -161,7 +176,11 @@ impl FieldWatch {
                 let present = self.predicted.get(hash).map_or(0, |(_, rows)| *rows);
                 let is_always_there = tally.rows >= self.learned_rows - self.learned_rows / 100;
                 if is_always_there && is_used(name) && is_noticed(self.predicted_rows.saturating_sub(present)) {
-                    warn("missing_field", name, "is in every example that was learned, but predictions lack it; send it, or ignore it in the spec");
+                    warn(
+                        "missing_field",
+                        name,
+                        "is in every example that was learned, but predictions lack it; send it, or ignore it in the spec",
+                    );
                 }
             }
         }

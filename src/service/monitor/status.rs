@@ -22,18 +22,34 @@ impl Member {
     pub(super) fn warnings(&self, fill: f64) -> Vec<Warning> {
         let (model, spec) = (&self.model, self.model.spec());
         let about_fields = self.fields.lock().warnings(&spec.features, model.examples());
-        let mut warnings: Vec<_> = about_fields.into_iter().map(|(code, field, detail)| Warning { code, field: Some(field), detail }).collect();
+        let mut warnings: Vec<_> = about_fields
+            .into_iter()
+            .map(|(code, field, detail)| Warning { code, field: Some(field), detail })
+            .collect();
         let mut warn = |code, detail: String| warnings.push(Warning { code, field: None, detail });
         if fill > CROWDED && spec.bits < 30 {
             let (percent, more) = (100.0 * fill, (spec.bits + 2).min(30));
-            warn("table_full", format!("{percent:.0}% of the table is in use, so features share cells; try a challenger with bits {more}"));
+            warn(
+                "table_full",
+                format!(
+                    "{percent:.0}% of the table is in use, so features share cells; try a challenger with bits {more}"
+                ),
+            );
         }
         if model.diverged() > 0 {
             let count = model.diverged();
-            warn("diverged", format!("the learner diverged on {count} examples and was kept finite; lower learning_rate, scale the inputs, or use auto"));
+            warn(
+                "diverged",
+                format!(
+                    "the learner diverged on {count} examples and was kept finite; lower learning_rate, scale the inputs, or use auto"
+                ),
+            );
         }
         if self.pending.lock().counts.is_full {
-            warn("pending_full", "examples are not being remembered; raise pending.max_bytes or lower pending.ttl_seconds".into());
+            warn(
+                "pending_full",
+                "examples are not being remembered; raise pending.max_bytes or lower pending.ttl_seconds".into(),
+            );
         }
         warnings
     }
@@ -72,7 +88,9 @@ impl Service {
     pub fn statuses(&self, is_shown: impl Fn(&str) -> bool) -> Vec<Value> {
         let names = self.registry.all().into_iter().map(|(name, _)| name).filter(|name| is_shown(name));
         let describe = |name: String| match self.status(&name) {
-            Err(error) if error.code == Code::ModelStopped => Some(json!({"name": name, "status": "stopped", "detail": error.detail})),
+            Err(error) if error.code == Code::ModelStopped => {
+                Some(json!({"name": name, "status": "stopped", "detail": error.detail}))
+            }
             status => status.ok(),
         };
         names.filter_map(describe).collect()

@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use prometheus::core::Collector;
-use prometheus::{CounterVec, GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry, TextEncoder};
+use prometheus::{
+    CounterVec, GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry,
+    TextEncoder,
+};
 use serde::Serialize;
 
 use crate::model::Admitted;
@@ -51,7 +54,9 @@ fn buckets(name: &str, help: &str, first: f64, count: usize) -> HistogramOpts {
 impl Default for Telemetry {
     fn default() -> Self {
         let registry = Registry::new();
-        let counter = |name: &str, help: &str, labels: &[&str]| register(&registry, IntCounterVec::new(Opts::new(name, help), labels));
+        let counter = |name: &str, help: &str, labels: &[&str]| {
+            register(&registry, IntCounterVec::new(Opts::new(name, help), labels))
+        };
         let latency = buckets("learnd_http_request_duration_seconds", "Time until a response starts.", 25e-6, 20);
         let snapshots = buckets("learnd_snapshot_duration_seconds", "Time to copy and write a snapshot.", 0.002, 16);
         Self {
@@ -62,7 +67,10 @@ impl Default for Telemetry {
             predicted: counter("learnd_predictions_total", "Examples predicted without being learned.", &["model"]),
             drifts: counter("learnd_drift_events_total", "Times that a model was found to have got worse.", &["model"]),
             snapshot_seconds: register(&registry, Histogram::with_opts(snapshots)),
-            snapshot_failures: register(&registry, IntCounter::new("learnd_snapshot_failures_total", "Snapshots that failed.")),
+            snapshot_failures: register(
+                &registry,
+                IntCounter::new("learnd_snapshot_failures_total", "Snapshots that failed."),
+            ),
             rejections: Mutex::default(),
             registry,
         }
@@ -139,10 +147,14 @@ impl Scrape {
         let (name, registry) = (format!("learnd_{name}"), &self.registry);
         let options = || Opts::new(&name, help);
         if name.ends_with("_total") {
-            let counter = self.counters.entry(name.clone()).or_insert_with(|| register(registry, CounterVec::new(options(), &keys)));
+            let counter = self
+                .counters
+                .entry(name.clone())
+                .or_insert_with(|| register(registry, CounterVec::new(options(), &keys)));
             counter.with_label_values(&values).inc_by(value);
         } else if value.is_finite() {
-            let gauge = self.gauges.entry(name.clone()).or_insert_with(|| register(registry, GaugeVec::new(options(), &keys)));
+            let gauge =
+                self.gauges.entry(name.clone()).or_insert_with(|| register(registry, GaugeVec::new(options(), &keys)));
             gauge.with_label_values(&values).set(value);
         }
     }
@@ -150,25 +162,55 @@ impl Scrape {
     fn family(&mut self, name: &str, family: &Family) {
         let (labels, progress) = ([("model", name)], *family.progress.lock());
         let is_stopped = family.check_running().is_err();
-        self.set("model_stopped", "1 if the model's files are damaged and it serves nothing.", &labels, is_stopped.into());
+        self.set(
+            "model_stopped",
+            "1 if the model's files are damaged and it serves nothing.",
+            &labels,
+            is_stopped.into(),
+        );
         let is_writable = family.log().is_some_and(|log| log.trouble().is_none());
         self.set("log_writable", "0 while the model's log cannot be written.", &labels, is_writable.into());
-        self.set("log_unsaved_bytes", "Size of the log since the last snapshot.", &labels, progress.unsaved_bytes as f64);
+        self.set(
+            "log_unsaved_bytes",
+            "Size of the log since the last snapshot.",
+            &labels,
+            progress.unsaved_bytes as f64,
+        );
         if let Some(saved_at) = progress.saved_at {
-            self.set("snapshot_age_seconds", "Time since the last snapshot.", &labels, (unix_seconds() - saved_at).max(0.0));
+            self.set(
+                "snapshot_age_seconds",
+                "Time since the last snapshot.",
+                &labels,
+                (unix_seconds() - saved_at).max(0.0),
+            );
         }
     }
 
     fn member(&mut self, member: &Member) {
         let (labels, model) = ([("model", member.name.as_str())], &member.model);
         let (task, fill, pending) = (model.spec().task, model.learner().fill(), member.pending.lock().counts);
-        self.set("model_examples", "Examples that the model has learned in its life.", &labels, model.examples() as f64);
+        self.set(
+            "model_examples",
+            "Examples that the model has learned in its life.",
+            &labels,
+            model.examples() as f64,
+        );
         self.set("model_classes", "Classes that the model knows.", &labels, model.classes().spellings().count() as f64);
         self.set("table_fill_ratio", "Share of the weight table in use.", &labels, fill);
-        self.set("diverged_examples_total", "Examples on which the learner diverged.", &labels, model.diverged() as f64);
+        self.set(
+            "diverged_examples_total",
+            "Examples on which the learner diverged.",
+            &labels,
+            model.diverged() as f64,
+        );
         self.set("pending_examples", "Remembered examples that wait to be learned.", &labels, pending.waiting as f64);
         self.set("pending_bytes", "Memory that remembered examples take.", &labels, pending.bytes as f64);
-        self.set("pending_expired_total", "Remembered examples dropped for want of a label.", &labels, pending.expired as f64);
+        self.set(
+            "pending_expired_total",
+            "Remembered examples dropped for want of a label.",
+            &labels,
+            pending.expired as f64,
+        );
         self.set("pending_refused_total", "Examples not remembered for want of room.", &labels, pending.refused as f64);
         let windows = {
             let quality = model.quality();
@@ -186,7 +228,8 @@ impl Scrape {
             self.set("model_warnings", "Warnings in the model's status.", &[labels[0], ("code", code)], count as f64);
         }
         if let Some(champion) = &member.serving.shadow_of {
-            let (help, difference) = ("The challenger's recent loss minus its champion's.", member.comparison.lock().difference());
+            let (help, difference) =
+                ("The challenger's recent loss minus its champion's.", member.comparison.lock().difference());
             self.set("challenger_loss_difference", help, &[labels[0], ("champion", champion)], difference);
         }
     }

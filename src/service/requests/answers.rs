@@ -79,7 +79,14 @@ pub(super) fn write_all(
 }
 
 #[inline]
-pub(super) fn write_prediction(model: &Model, batch: &Batch, answers: &Answers, row: usize, options: AnswerOptions, out: &mut Vec<u8>) {
+pub(super) fn write_prediction(
+    model: &Model,
+    batch: &Batch,
+    answers: &Answers,
+    row: usize,
+    options: AnswerOptions,
+    out: &mut Vec<u8>,
+) {
     answers.write(row, options.top, out);
     if options.explain {
         let output = answers.best_output(row);
@@ -94,9 +101,17 @@ pub(super) fn write_prediction(model: &Model, batch: &Batch, answers: &Answers, 
     }
 }
 
-pub(super) fn write_plain(model: &Model, batch: &Batch, rejected: &[Rejection], options: AnswerOptions, layout: Layout) -> Vec<u8> {
+pub(super) fn write_plain(
+    model: &Model,
+    batch: &Batch,
+    rejected: &[Rejection],
+    options: AnswerOptions,
+    layout: Layout,
+) -> Vec<u8> {
     let answers = model.predict(batch);
-    write_all(batch, 0..batch.len(), rejected, layout, |_, row, out| write_prediction(model, batch, &answers, row, options, out))
+    write_all(batch, 0..batch.len(), rejected, layout, |_, row, out| {
+        write_prediction(model, batch, &answers, row, options, out)
+    })
 }
 
 /// Predicts a batch, and gives a line for each row and each rejection.

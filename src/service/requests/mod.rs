@@ -66,7 +66,8 @@ impl Service {
         job.decoder.limits = self.limits.input();
         job.decoder.needs_label = matches!(job.action, Action::Learn | Action::Label);
         job.decoder.is_multilabel = model.spec().task == Task::Multilabel;
-        job.decoder.keeps_spellings = job.action == Action::Features || job.answers.is_some_and(|options| options.explain);
+        job.decoder.keeps_spellings =
+            job.action == Action::Features || job.answers.is_some_and(|options| options.explain);
         Ok((Arc::new(job), model.classes().outputs(model.spec().task)))
     }
 
@@ -85,7 +86,11 @@ impl Service {
                      fewer examples, use a stream, or raise limits.answer_probabilities"
                 )));
             }
-            service.prepare(&prepared_job, Decoded { batch: document.batch, ..Decoded::default() }, Some(document.is_array))
+            service.prepare(
+                &prepared_job,
+                Decoded { batch: document.batch, ..Decoded::default() },
+                Some(document.is_array),
+            )
         };
         let prepared = if is_inline { prepare()? } else { self.pipeline.compute(prepare).await? };
         let report = match prepared {
@@ -116,10 +121,11 @@ impl Service {
         let prepare = move |decoded| preparer.prepare(&prepared_job, decoded, None);
         let chunks = self.pipeline.decode(job.decoder.clone(), body, max_rows, prepare);
 
-        let submitted = stream::try_unfold((Box::pin(chunks), Session::new(&job)), async |(mut chunks, mut session)| {
-            let Some((prepared, share)) = chunks.try_next().await? else { return Ok(None) };
-            Result::<_>::Ok(Some(((session.submit(prepared?).await, share), (chunks, session))))
-        });
+        let submitted =
+            stream::try_unfold((Box::pin(chunks), Session::new(&job)), async |(mut chunks, mut session)| {
+                let Some((prepared, share)) = chunks.try_next().await? else { return Ok(None) };
+                Result::<_>::Ok(Some(((session.submit(prepared?).await, share), (chunks, session))))
+            });
         let service = self.clone();
         // An error waits its turn, so that all that was learned before it is reported.
         let reports = submitted.map(move |submitted| {
@@ -129,16 +135,17 @@ impl Service {
                 service.report(job, submitted, false).await
             }
         });
-        Ok(stream::try_unfold((Box::pin(reports.buffered(ENTRIES_IN_FLIGHT)), false), async |(mut reports, is_short)| {
-            match reports.try_next().await? {
+        Ok(stream::try_unfold(
+            (Box::pin(reports.buffered(ENTRIES_IN_FLIGHT)), false),
+            async |(mut reports, is_short)| match reports.try_next().await? {
                 Some(report) => {
                     let is_short = report.is_behind_key.unwrap_or(is_short);
                     Ok(Some((report, (reports, is_short))))
                 }
                 None if is_short => Err(other_content()),
                 None => Ok(None),
-            }
-        }))
+            },
+        ))
     }
 
     /// Counts a rejection, and makes it the error of its whole JSON body.

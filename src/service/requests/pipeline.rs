@@ -9,11 +9,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
+use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::JoinHandle;
 
 use crate::formats::{Decoded, Decoder, Framer, TooMuchExpansion};
-use crate::service::{Code, Error, Result, blocking, joined};
+use crate::service::{Code, Error, Result, joined};
 
 /// How much input all streams together may have between being read and being answered.
 const BYTES_IN_FLIGHT: usize = 24 << 20;
@@ -24,6 +25,23 @@ const QUIET: Duration = Duration::from_millis(500);
 pub fn cores() -> usize {
     static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
     *CORES
+}
+
+/// Starts bulk work on a thread of low priority.
+///
+/// Otherwise it would take turns with the threads that hold a model's locks, and both learning and
+/// single predictions would wait for whole time slices.
+fn start_bulk<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+    static THREADS: LazyLock<Runtime> = LazyLock::new(|| {
+        // Only on Linux does a thread have a priority of its own.
+        let yield_to_others = || {
+            #[cfg(target_os = "linux")]
+            let _ = rustix::process::nice(10);
+        };
+        let threads = Builder::new_current_thread().thread_name("bulk").on_thread_start(yield_to_others).build();
+        threads.expect("a runtime without drivers needs nothing from the system")
+    });
+    THREADS.spawn_blocking(work)
 }
 
 /// The cores and the memory that all bulk work shares.
@@ -58,13 +76,19 @@ impl Pipeline {
     /// Runs heavy work once a core is free for it.
     pub async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         let core = acquire(&self.workers, 1).await;
-        blocking(move || (work(), drop(core)).0).await
+        joined(start_bulk(move || (work(), drop(core)).0)).await
     }
 
     /// Gives `work` of each decoded chunk of `input`, of at most `max_rows()` rows.
     ///
     /// If the input fails, its whole lines so far come first, and then the error.
-    pub fn decode<T, I, M, W>(&self, decoder: Decoder, input: I, max_rows: M, work: W) -> impl Stream<Item = Result<(T, Share)>> + Send + use<T, I, M, W>
+    pub fn decode<T, I, M, W>(
+        &self,
+        decoder: Decoder,
+        input: I,
+        max_rows: M,
+        work: W,
+    ) -> impl Stream<Item = Result<(T, Share)>> + Send + use<T, I, M, W>
     where
         T: Send + 'static,
         I: Stream<Item = io::Result<Bytes>> + Send + 'static,
@@ -98,7 +122,7 @@ impl Pipeline {
                     let (Ok(slot), Some(chunk)) = (slot, framer.take(max_rows())) else { return };
                     let share = acquire(&self.bytes, chunk.size().clamp(1 << 10, BYTES_IN_FLIGHT / 2)).await;
                     let (core, decoder, work) = (acquire(&self.workers, 1).await, decoder.clone(), work.clone());
-                    let task = tokio::task::spawn_blocking(move || (work(decoder.decode(&chunk)), drop(core)).0);
+                    let task = start_bulk(move || (work(decoder.decode(&chunk)), drop(core)).0);
                     slot.send(Ok((task, share)));
                 }
                 bytes = input.next(), if end.is_none() && framer.ready_bytes() < Framer::CHUNK_BYTES => {
@@ -129,7 +153,9 @@ pub fn unreadable(error: io::Error) -> Error {
 }
 
 /// Opens and reads a blocking source on a thread of its own, a little ahead of its consumer.
-pub fn read_in_background<R: Read>(open: impl FnOnce() -> io::Result<R> + Send + 'static) -> impl Stream<Item = io::Result<Bytes>> + Send {
+pub fn read_in_background<R: Read>(
+    open: impl FnOnce() -> io::Result<R> + Send + 'static,
+) -> impl Stream<Item = io::Result<Bytes>> + Send {
     let (sender, mut receiver) = mpsc::channel(2);
     std::thread::spawn(move || {
         let mut source = match open() {

@@ -14,10 +14,16 @@ use crate::service::monitor::FieldSummary;
 use crate::service::{Result, Service, unix_seconds};
 use crate::storage::Writer;
 
+#[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
 pub(super) enum Prepared {
     /// Nothing is left to do.
     Answered(Report),
-    Write { family: Arc<Family>, bytes: Vec<u8>, proposal: Box<Proposal>, context: Context },
+    Write {
+        family: Arc<Family>,
+        bytes: Vec<u8>,
+        proposal: Box<Proposal>,
+        context: Context,
+    },
 }
 
 /// What is needed to report on rows that are written.
@@ -32,6 +38,7 @@ pub(super) struct Context {
     pub key_count: u64,
 }
 
+#[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
 pub(super) enum Submitted {
     Answered(Report),
     Write(Ticket, Context),
@@ -99,7 +106,12 @@ impl Service {
         };
         let (bytes, mut proposal) = (rows.encode(), Box::new(Proposal::new(Entry::Rows(rows))));
         (proposal.digests, proposal.fields, proposal.keeps_answers) = (digests, fields, job.answers.is_some());
-        Ok(Prepared::Write { family, bytes, proposal, context: Context { member, layout, rejected, served, key_count: 0 } })
+        Ok(Prepared::Write {
+            family,
+            bytes,
+            proposal,
+            context: Context { member, layout, rejected, served, key_count: 0 },
+        })
     }
 }
 
@@ -135,7 +147,9 @@ impl Session {
             Prepared::Answered(report) => return Submitted::Answered(report),
             Prepared::Write { family, bytes, proposal, context } => (family, bytes, proposal, context),
         };
-        if let (Some(claim), Some(digests), Entry::Rows(rows)) = (&mut self.claim, &proposal.digests, &mut proposal.entry) {
+        if let (Some(claim), Some(digests), Entry::Rows(rows)) =
+            (&mut self.claim, &proposal.digests, &mut proposal.entry)
+        {
             claim.unix_seconds = unix_seconds() as u64;
             rows.key.insert(*claim).append_to(&mut bytes);
             (claim.count, claim.chain) = (claim.count + digests.len() as u64, chain(claim.chain, digests));

@@ -63,12 +63,25 @@ impl Service {
             });
         }
         let is_behind_key = Some(outcome.key_count > key_count);
-        Ok(Report { learned: accepted.len() as u64, skipped: *skipped as u64, refused_before: outcome.refused_before, rejected, answers, is_behind_key })
+        Ok(Report {
+            learned: accepted.len() as u64,
+            skipped: *skipped as u64,
+            refused_before: outcome.refused_before,
+            rejected,
+            answers,
+            is_behind_key,
+        })
     }
 }
 
 /// The answers that were served, each with whether its example was kept.
-fn write_remembered(job: &Job, context: &Context, batch: &Batch, served: &Answers, outcome: Result<RowsOutcome>) -> Vec<u8> {
+fn write_remembered(
+    job: &Job,
+    context: &Context,
+    batch: &Batch,
+    served: &Answers,
+    outcome: Result<RowsOutcome>,
+) -> Vec<u8> {
     answers::write_all(batch, 0..batch.len(), &context.rejected, context.layout, |_, row, out| {
         answers::write_prediction(&context.member.model, batch, served, row, job.answers.unwrap_or_default(), out);
         let refusal: Option<Error> = match &outcome {

@@ -58,9 +58,12 @@ fn replay(segment: Bytes, first: u64, next: &mut u64, sink: &dyn Sink) -> io::Re
     let mut position = if frames::has_header(&segment)? { frames::HEADER_BYTES } else { 0 };
     let mut expected = first;
     loop {
-        let frame = frames::read(&segment, position).filter(|frame| frame.sequence == expected - u64::from(frame.is_mark));
+        let frame =
+            frames::read(&segment, position).filter(|frame| frame.sequence == expected - u64::from(frame.is_mark));
         let frame = match frame.or_else(|| frames::next_mark(&segment, position)) {
-            None if position == 0 && !frames::is_unwritten(&segment) => return Err(damage("it is damaged from its start".into())),
+            None if position == 0 && !frames::is_unwritten(&segment) => {
+                return Err(damage("it is damaged from its start".into()));
+            }
             None => return Ok((position as u64, expected)),
             // Damage is harmless where a snapshot covers it.
             Some(mark) if mark.is_mark && mark.sequence >= *next => {
@@ -88,7 +91,10 @@ impl LocalLog {
         for &first in &segments[first_needed..] {
             let path = folder.path.join(segment_name(first));
             if first > next || first == 0 {
-                let cause = format!("entries {next} to {} are missing before it, so the log file before it is cut short or gone", first.saturating_sub(1));
+                let cause = format!(
+                    "entries {next} to {} are missing before it, so the log file before it is cut short or gone",
+                    first.saturating_sub(1)
+                );
                 return Err(at(&path)(damage(cause)));
             }
             let mut bytes = Vec::new();
@@ -119,7 +125,8 @@ impl LocalLog {
     fn write(&self, tail: &mut Tail, group: &[Append]) -> io::Result<()> {
         if (tail.is_full || tail.length >= SEGMENT_BYTES) && tail.segment != tail.next_sequence {
             self.settled(tail)?;
-            *tail = Tail { segment: tail.next_sequence, length: 0, file: None, is_settled: false, is_full: false, ..*tail };
+            *tail =
+                Tail { segment: tail.next_sequence, length: 0, file: None, is_settled: false, is_full: false, ..*tail };
         }
         let (first, header) = (tail.next_sequence, if tail.length == 0 { frames::header() } else { Vec::new() });
         let mut out = BufWriter::with_capacity(32 << 10, self.settled(tail)?);
@@ -174,7 +181,8 @@ impl LocalLog {
                     Err(error) => append.refuse(error),
                 })
                 .collect();
-            deliveries.extend(late.into_iter().map(|append| append.refuse(&io::Error::other("an earlier write failed"))));
+            deliveries
+                .extend(late.into_iter().map(|append| append.refuse(&io::Error::other("an earlier write failed"))));
             if let Some(sink) = self.sink.upgrade() {
                 sink.deliver(deliveries);
             }
@@ -204,7 +212,8 @@ impl Log for LocalLog {
 
     fn probe(&self) {
         let mut tail = self.tail.lock();
-        let probed = self.settled(&mut tail).and_then(|file| file.write_all(&vec![0; PROBE_BYTES]).and_then(|()| file.sync()));
+        let probed =
+            self.settled(&mut tail).and_then(|file| file.write_all(&vec![0; PROBE_BYTES]).and_then(|()| file.sync()));
         tail.is_settled = false;
         let result = probed.and_then(|()| self.settled(&mut tail).map(drop));
         _ = self.report(&mut tail, result);

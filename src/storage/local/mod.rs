@@ -50,7 +50,9 @@ impl Store for LocalStore {
         for name in unfinished {
             _ = self.disk.remove_dir(&models.join(name));
         }
-        families.retain(|name| name.rsplit_once('.').is_some_and(|(_, id)| id.len() == 16 && u64::from_str_radix(id, 16).is_ok()));
+        families.retain(|name| {
+            name.rsplit_once('.').is_some_and(|(_, id)| id.len() == 16 && u64::from_str_radix(id, 16).is_ok())
+        });
         Ok(families)
     }
 

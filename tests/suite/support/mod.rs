@@ -65,7 +65,12 @@ pub struct Upload {
 
 impl Upload {
     pub fn start(server: &Client, path: &str, headers: &str) -> Self {
-        Self::raw(server, &format!("POST {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n{headers}\r\n"))
+        Self::raw(
+            server,
+            &format!(
+                "POST {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n{headers}\r\n"
+            ),
+        )
     }
 
     pub fn raw(server: &Client, start: &str) -> Self {

@@ -50,7 +50,9 @@ impl Answer {
         let problem = self.json();
         assert_eq!((self.status, problem["code"].as_str()), (status, Some(code)), "{problem}");
         assert_eq!(self.headers["content-type"], "application/problem+json");
-        words.iter().for_each(|word| assert!(problem["detail"].as_str().unwrap().contains(word), "{word} is not in {problem}"));
+        words
+            .iter()
+            .for_each(|word| assert!(problem["detail"].as_str().unwrap().contains(word), "{word} is not in {problem}"));
     }
 }
 
@@ -72,7 +74,11 @@ impl Client {
         let request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
         let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
         let (head, mut body) = self.agent.run(request.body(body)?)?.into_parts();
-        Ok(Answer { status: head.status.as_u16(), headers: head.headers, body: body.with_config().limit(u64::MAX).read_to_vec()? })
+        Ok(Answer {
+            status: head.status.as_u16(),
+            headers: head.headers,
+            body: body.with_config().limit(u64::MAX).read_to_vec()?,
+        })
     }
 
     #[track_caller]
@@ -173,7 +179,12 @@ impl Server {
     }
 
     pub fn stopped(settings: &[(&str, &str)]) -> Self {
-        let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).allow_non_standard_methods(true).build().into();
+        let agent = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            .proxy(None)
+            .allow_non_standard_methods(true)
+            .build()
+            .into();
         Self {
             folder: TempDir::new().unwrap(),
             variables: settings.iter().map(|(name, value)| (format!("LEARND_{name}"), (*value).into())).collect(),
@@ -188,7 +199,12 @@ impl Server {
 
     pub fn command(&self) -> Command {
         let mut command = learnd();
-        command.arg("serve").arg("--data-dir").arg(self.data_dir()).env("LEARND_LISTEN", "127.0.0.1:0").envs(self.variables.clone());
+        command
+            .arg("serve")
+            .arg("--data-dir")
+            .arg(self.data_dir())
+            .env("LEARND_LISTEN", "127.0.0.1:0")
+            .envs(self.variables.clone());
         command
     }
 
@@ -198,7 +214,8 @@ impl Server {
         self.process = Some(process);
         let log = self.log();
         assert!(log.contains(" ready\n"), "{log}");
-        self.client.url = log.split("listening on ").nth(1).and_then(|rest| rest.split_whitespace().next()).unwrap().into();
+        self.client.url =
+            log.split("listening on ").nth(1).and_then(|rest| rest.split_whitespace().next()).unwrap().into();
     }
 
     pub fn log(&self) -> String {
