@@ -76,9 +76,9 @@ pub struct Framer {
 }
 
 impl Framer {
-    /// The size that chunks aim for: large enough to hide the cost of handing one to a thread,
-    /// small enough to stay in its cache.
-    pub const CHUNK_BYTES: usize = 256 << 10;
+    /// The size that chunks aim for: large enough to hide the cost of handing one to a thread and
+    /// of syncing it, small enough to stay near the processor.
+    pub const CHUNK_BYTES: usize = 768 << 10;
 
     /// A framer for the decoder's format and limits.
     pub fn new(decoder: Arc<Decoder>) -> Self {

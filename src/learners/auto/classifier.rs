@@ -3,7 +3,7 @@
 //! With κ = 1/√(1 + 0.3·v), p the plain probabilities from κ·m, and w the example's weight:
 //!
 //! ```text
-//! c = min(1.7·κ²·p·(1 − p), 0.9/v)      D = w / (1 + (w − 1)·v·c)
+//! c = min(1.4·κ²·p·(1 − p), 0.9/v)      D = w / (1 + (w − 1)·v·c)
 //! g = D·κ·(y − p)                       h = D·c
 //! ```
 //!
@@ -156,7 +156,7 @@ impl Classifier {
                 continue;
             }
             let (error, kappa, v) = (f64::from(is_true) - p, kappas[class], totals.variance);
-            let c = (1.7 * kappa * kappa * p * (1.0 - p)).min(0.9 / v);
+            let c = (1.4 * kappa * kappa * p * (1.0 - p)).min(0.9 / v);
             let mut gain = weight / (1.0 + (weight - 1.0) * v * c);
             if weight > 1.0 {
                 // However heavy, one example moves its logit only a little past zero.

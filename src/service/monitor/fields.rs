@@ -78,13 +78,15 @@ impl FieldSummary {
         let mut summary = Self { rows: 0, tallies: vec![Tally::default(); batch.field_count()] };
         for row in rows {
             summary.rows += 1;
-            let mut previous = None;
-            for (field, value) in batch.row(row).values() {
+            let (mut previous, mut values) = (None, batch.row(row).values());
+            while let Some((field, value)) = values.next() {
                 let tally = &mut summary.tallies[field.index()];
                 // The members of an array come one after another, and count once.
                 tally.rows += u64::from(previous.replace(field) != Some(field));
-                if let Value::Number { number, .. } = value {
-                    tally.add_number(number.value);
+                match value {
+                    Value::Number { number, .. } => tally.add_number(number.value),
+                    Value::Word(_) => values.words().for_each(|(field, ..)| summary.tallies[field.index()].rows += 1),
+                    _ => {}
                 }
             }
         }
