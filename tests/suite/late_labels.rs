@@ -102,7 +102,7 @@ fn an_ad_server_that_sends_only_late_clicks_gets_true_rates() {
         };
         let (all, launched) = (ratio(|_| true), ratio(|ad| ad == 7));
         assert!(
-            !has_begun || ((all - 1.0).abs() < 0.1 && (launched < 1.3 || round < ROUNDS / 2)),
+            !has_begun || ((all - 1.0).abs() < 0.05 && (launched < 1.2 || round < ROUNDS / 2)),
             "round {round}: {all}, {launched}"
         );
         println!("round {round}: all {all:.3}, new ad {launched:.3}, begun {has_begun}");

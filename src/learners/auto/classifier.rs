@@ -1,6 +1,6 @@
 //! The default learner for classes: a logistic or softmax likelihood.
 //!
-//! With κ = 1/√(1 + 0.3·v), p the plain probabilities from κ·m, and w the example's weight:
+//! With κ = 1/√(1 + 0.3·v), p the plain probabilities from κ·m and the base rate, and w the example's weight:
 //!
 //! ```text
 //! c = min(1.4·κ²·p·(1 − p), 0.9/v)      D = w / (1 + (w − 1)·v·c)
@@ -36,6 +36,13 @@ pub struct State {
     importance: Importance,
     mixer: Mixer,
     forgetting: Forgetting,
+    /// The weight of negatives and of positives since the last alarm, if the task is binary.
+    outcomes: [f64; 2],
+    /// Their log odds. The cells learn what differs from that, so a category never seen starts at
+    /// the base rate, and not halfway to even odds.
+    base_logit: f64,
+    /// Examples since the last alarm.
+    age: f64,
     /// A cumulative sum of the loss beyond that of guessing.
     lost_nats: f64,
     /// 1 when the alarm rings, and fading from there.
@@ -45,6 +52,7 @@ pub struct State {
 #[derive(Debug, Default)]
 pub struct Scratch {
     sums: Sums,
+    base_logit: f64,
     kappas: Vec<f64>,
     terms: Vec<Terms>,
     /// The served probabilities, with the rival of a lone class.
@@ -129,14 +137,21 @@ impl Classifier {
             (0..TERMS).for_each(|term| curvatures[term] -= weight * means[term] * means[term]);
         }
         let information = weight * (doubt * if self.is_softmax() { 2.0 } else { 4.0 }).min(1.0);
-        state.mixer.learn(slopes, curvatures, information);
+        // The mixer remembers the later half of a calm stream, so that its gains settle.
+        state.age += 1.0;
+        state.mixer.learn(slopes, curvatures, information * (2.0 / state.age).clamp(2e-5, 1e-3));
 
         let lost = clip(weight * self.loss_beyond_guessing(&scratch.served, lesson), 3.0);
         state.lost_nats = (state.lost_nats + lost - 0.05).max(0.0);
         state.alarm = if state.alarm > ALARM_OVER { 0.95 * state.alarm } else { 0.0 };
         if state.lost_nats > ALARM_NATS {
             (state.lost_nats, state.alarm, state.mixer) = (ALARM_NATS / 2.0, 1.0, Mixer::default());
+            (state.outcomes, state.age) = ([0.0; 2], 0.0);
             state.forgetting.raise_to(0.01);
+        }
+        if self.task == Task::Binary {
+            state.outcomes[usize::from(lesson.target.has(0))] += weight;
+            state.base_logit = ln((state.outcomes[1] + 1.0) / (state.outcomes[0] + 1.0));
         }
         let (sums, errors) = (&scratch.sums, &scratch.errors);
         (weight, state.alarm, state.forgetting.learn(example, sums, errors, information, MAX_FORGETTING))
@@ -144,9 +159,9 @@ impl Classifier {
 
     #[inline(always)]
     fn plan_steps(&self, lesson: &Lesson, weight: f64, scratch: &mut Scratch) {
-        let Scratch { sums, kappas, plain, steps, .. } = scratch;
+        let Scratch { sums, kappas, plain, steps, base_logit, .. } = scratch;
         plain.clear();
-        plain.extend(sums.totals.iter().zip(&*kappas).map(|(totals, kappa)| kappa * totals.mean));
+        plain.extend(sums.totals.iter().zip(&*kappas).map(|(totals, kappa)| *base_logit + kappa * totals.mean));
         self.link(plain);
         steps.0.clear();
         let least = if plain.len() > 2 { NOTICEABLE } else { 0.0 };
@@ -160,7 +175,7 @@ impl Classifier {
             let mut gain = weight / (1.0 + (weight - 1.0) * v * c);
             if weight > 1.0 {
                 // However heavy, one example moves its logit only a little past zero.
-                let room = ((kappa * totals.mean).abs() + 3.0) / (v * kappa * kappa * error.abs());
+                let room = ((*base_logit + kappa * totals.mean).abs() + 3.0) / (v * kappa * kappa * error.abs());
                 gain = gain.min(room.max(1.0));
             }
             steps.push(class, plain.len(), gain * kappa * error, gain * c, totals);
@@ -189,6 +204,7 @@ impl Rule for Classifier {
         output: &mut Output,
     ) {
         self.sum(cells, example, self.with_rival(outputs), scratch);
+        scratch.base_logit = state.base_logit;
         let Scratch { sums, kappas, terms, served, .. } = scratch;
         terms.clear();
         terms.extend(kappas.iter().enumerate().map(|(class, &kappa)| {
@@ -196,7 +212,7 @@ impl Rule for Classifier {
             mixer::terms(sums, class, kappa, constant)
         }));
         served.clear();
-        served.extend(terms.iter().map(|terms| state.mixer.mix(terms)));
+        served.extend(terms.iter().map(|terms| state.base_logit + state.mixer.mix(terms)));
         output.scores.clear();
         output.scores.extend(served.iter().take(outputs));
         self.link(served);

@@ -10,16 +10,21 @@ use crate::features::{Example, Group};
 use crate::learners::math::clip;
 
 const FIRST_RATE: f64 = 1e-4;
-const MIN_RATE: f64 = 1e-7;
+const MIN_RATE: f64 = 1e-9;
 /// How far ln q moves per unit of evidence.
 const AGILITY: f64 = 0.04;
 const PULL_DOWN: f64 = 0.003;
+/// A rate that has stayed near or below its start for this long is pulled down harder. Even slow forgetting
+/// keeps a calm model's predictions wandering by several percent.
+const CALM_FROM: f64 = 10_000.0;
+const CALM_PULL_DOWN: f64 = 0.03;
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 struct Rate {
     q: f64,
     mean_square_trace: f64,
     count: f64,
+    calm_count: f64,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -27,7 +32,7 @@ pub struct Forgetting([Rate; Group::COUNT]);
 
 impl Default for Forgetting {
     fn default() -> Self {
-        Self([Rate { q: FIRST_RATE, mean_square_trace: 0.0, count: 0.0 }; Group::COUNT])
+        Self([Rate { q: FIRST_RATE, mean_square_trace: 0.0, count: 0.0, calm_count: 0.0 }; Group::COUNT])
     }
 }
 
@@ -74,7 +79,9 @@ impl Rate {
         self.count = (self.count + 1.0).min(100.0);
         self.mean_square_trace += (square - self.mean_square_trace) / self.count;
         let evidence = clip(agreement / self.mean_square_trace.sqrt(), 3.0);
-        let step = AGILITY * (evidence - (PULL_DOWN * information).min(3.0));
+        self.calm_count = if self.q < 2.0 * FIRST_RATE { self.calm_count + 1.0 } else { 0.0 };
+        let pull = if self.calm_count > CALM_FROM { CALM_PULL_DOWN } else { PULL_DOWN };
+        let step = AGILITY * (evidence - (pull * information).min(3.0));
         // exp(step), closely enough for so small a step.
         self.q = (self.q * (1.0 + step + 0.5 * step * step)).clamp(MIN_RATE, max_rate);
     }

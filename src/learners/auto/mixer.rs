@@ -50,9 +50,11 @@ impl Mixer {
     }
 
     /// A Newton step from the log likelihood's slope and curvature along each term.
+    ///
+    /// `decay` is the share of what it knows that it forgets.
     #[inline(always)]
-    pub fn learn(&mut self, slopes: Terms, curvatures: Terms, information: f64) {
-        let decay = (0.001 * information).min(0.5);
+    pub fn learn(&mut self, slopes: Terms, curvatures: Terms, decay: f64) {
+        let decay = decay.min(0.5);
         for term in 0..TERMS {
             let curvature = &mut self.curvatures[term];
             *curvature += decay * (PRIOR[term] - *curvature) + curvatures[term].clamp(0.0, 1e9);

@@ -145,7 +145,7 @@ impl State {
         let precision = weight / self.error_variance;
         let mut free = *terms;
         (free[MEAN], free[CONSTANT]) = (0.0, 0.0);
-        self.mixer.learn(free.map(|f| precision * served_error * f), free.map(|f| precision * f * f), weight);
+        self.mixer.learn(free.map(|f| precision * served_error * f), free.map(|f| precision * f * f), 0.001 * weight);
         let errors = [weight * untraced_error / self.error_variance.sqrt()];
         let forgetting = self.forgetting.learn(example, &scratch.sums, &errors, weight, MAX_FORGETTING);
         self.alarm = if self.alarm > ALARM_OVER { 0.95 * self.alarm } else { 0.0 };
