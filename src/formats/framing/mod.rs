@@ -78,7 +78,7 @@ pub struct Framer {
 impl Framer {
     /// The size that chunks aim for: large enough to hide the cost of handing one to a thread and
     /// of syncing it, small enough to stay near the processor.
-    pub const CHUNK_BYTES: usize = 768 << 10;
+    pub const CHUNK_BYTES: usize = 384 << 10;
 
     /// A framer for the decoder's format and limits.
     pub fn new(decoder: Arc<Decoder>) -> Self {
