@@ -87,6 +87,8 @@ fn an_ad_server_that_sends_only_late_clicks_gets_true_rates() {
     let (mut server, mut rng) = (Server::new(), Rng::with_seed(5));
     server.create("m", json!({"task": "binary", "pending": {"ttl_seconds": 4, "default_label": 0}}));
     let (mut clicks, mut clicked) = (Vec::new(), 0);
+    // The short version has learned a fifth as much, and the clock decides when it is looked at.
+    let tolerance = if ROUNDS * per_round >= 1_000_000 { 0.05 } else { 0.08 };
     let rate_of = |ad: usize| 0.06 + 0.02 * (ad % 5) as f64;
     for round in 0..ROUNDS {
         // The ad numbered 7 is launched midway.
@@ -102,7 +104,7 @@ fn an_ad_server_that_sends_only_late_clicks_gets_true_rates() {
         };
         let (all, launched) = (ratio(|_| true), ratio(|ad| ad == 7));
         assert!(
-            !has_begun || ((all - 1.0).abs() < 0.05 && (launched < 1.2 || round < ROUNDS / 2)),
+            !has_begun || ((all - 1.0).abs() < tolerance && (launched < 1.2 || round < ROUNDS / 2)),
             "round {round}: {all}, {launched}"
         );
         println!("round {round}: all {all:.3}, new ad {launched:.3}, begun {has_begun}");
