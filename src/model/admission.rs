@@ -50,11 +50,6 @@ impl Admitted {
 }
 
 impl Model {
-    /// Checks a label by all that does not depend on what the model has learned.
-    pub fn check_label(&self, label: Option<&str>) -> Result<(), Fault> {
-        self.classes().check(&self.spec, label)
-    }
-
     /// Takes out, and returns, the rows that the model could never take.
     pub fn screen(&self, batch: &mut Batch, needs_label: bool, max_features: u64) -> Vec<Rejection> {
         let (classes, plan) = (self.classes(), self.spec.features.plan(batch));
