@@ -10,6 +10,7 @@
 //! interface may change in any release.
 
 pub mod cli;
+mod cpu;
 pub mod features;
 pub mod formats;
 pub mod http;

@@ -20,7 +20,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let mut framer = Framer::new(decoder.clone());
     for piece in bytes.chunks(usize::from(*piece) + 1).map(Some).chain([None]) {
         let framed = match piece {
-            Some(piece) => framer.push(piece),
+            Some(piece) => framer.push(piece.to_vec().into()),
             None => framer.finish(),
         };
         while let Some(chunk) = framer.take(100) {

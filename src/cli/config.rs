@@ -12,8 +12,8 @@ use crate::model::{MAX_CLASSES, Spec};
 use crate::service::{Limits, SnapshotSettings};
 
 const DEFAULTS: &str = include_str!("../../config/default.toml");
-/// Variables that flags read.
-const FLAG_VARIABLES: [&str; 2] = ["LEARND_CONFIG", "LEARND_URL"];
+/// Variables that are read elsewhere.
+const OTHER_VARIABLES: [&str; 3] = ["LEARND_CONFIG", "LEARND_URL", crate::cpu::BASELINE_VARIABLE];
 
 /// All settings. `config/default.toml` explains each.
 #[derive(Deserialize)]
@@ -91,7 +91,7 @@ impl Config {
             }
         }
         let mut unknown_variables = Vec::new();
-        for (variable, text) in variables.filter(|(variable, _)| !FLAG_VARIABLES.contains(&variable.as_str())) {
+        for (variable, text) in variables.filter(|(variable, _)| !OTHER_VARIABLES.contains(&variable.as_str())) {
             let Some(name) = variable.strip_prefix("LEARND_") else { continue };
             ensure!(name != "API_KEY" || !text.is_empty(), "LEARND_API_KEY is empty; set a key, or unset the variable");
             match setting(&mut settings, &name.to_lowercase()) {

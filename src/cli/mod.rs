@@ -65,10 +65,16 @@ async fn run(command: Command) -> anyhow::Result<()> {
     }
 }
 
+fn runtime() -> io::Result<tokio::runtime::Runtime> {
+    thread_local!(static SHORT_TURNS: () = crate::cpu::take_short_turns());
+    // Only the threads that serve connections are ever unparked. Those for blocking work are not.
+    tokio::runtime::Builder::new_multi_thread().enable_all().on_thread_unpark(|| SHORT_TURNS.with(|()| ())).build()
+}
+
 /// Runs the command that the arguments name.
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
-    let result = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
+    let result = runtime().map_err(anyhow::Error::from).and_then(|runtime| {
         let result = runtime.block_on(run(command));
         // A thread may be blocked on a pipe or a client, and nothing depends on it any more.
         runtime.shutdown_background();

@@ -10,7 +10,7 @@ use crate::record::{FieldId, Row, Value, hash};
 const CROSS_SALT: u64 = 7 << 32;
 
 /// A feature that takes part in crosses.
-pub(super) struct Member<P> {
+struct Member<P> {
     field: FieldId,
     crossed_as: u128,
     key: u64,
@@ -18,15 +18,31 @@ pub(super) struct Member<P> {
     origin: P,
 }
 
-impl<P: Provenance> Expansion<P> {
+#[derive(Default)]
+pub(super) struct Members<P>(Vec<Member<P>>);
+
+impl<P: Provenance> Members<P> {
+    /// Adds a feature, if its field is crossed.
     #[inline(always)]
-    pub(super) fn join_crosses(&mut self, field: Field, key: u64, value: f32, part: impl FnOnce() -> Part) {
+    pub fn join(&mut self, field: Field, key: u64, value: f32, part: impl FnOnce() -> Part) {
         if field.crossed_as != 0 {
             let Field { id, crossed_as, .. } = field;
-            self.members.push(Member { field: id, crossed_as, key, value, origin: P::of(id, part) });
+            self.0.push(Member { field: id, crossed_as, key, value, origin: P::of(id, part) });
         }
     }
 
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+}
+
+impl<P: Provenance> Expansion<P> {
     pub(super) fn cross(&mut self, rules: &Expander) {
         let crosses = &mut self.groups[Group::Crosses as usize];
         let mut add = |key: u64, value: f32, origin: P| {
@@ -34,15 +50,15 @@ impl<P: Provenance> Expansion<P> {
             crosses.push((rules.signed(key, value.clamp(-MAX_VALUE, MAX_VALUE)), origin));
         };
         if rules.crosses_all {
-            for (position, a) in self.members.iter().enumerate() {
-                for b in self.members[position + 1..].iter().filter(|b| b.field != a.field) {
+            for (position, a) in self.members.0.iter().enumerate() {
+                for b in self.members.0[position + 1..].iter().filter(|b| b.field != a.field) {
                     add(a.key.wrapping_add(b.key), a.value * b.value, a.origin.crossed(&b.origin));
                 }
             }
         }
         for names in &rules.crosses {
             let lists: Vec<Vec<&Member<P>>> = (names.iter())
-                .map(|name| self.members.iter().filter(|it| it.crossed_as >> name & 1 == 1).collect())
+                .map(|name| self.members.0.iter().filter(|it| it.crossed_as >> name & 1 == 1).collect())
                 .collect();
             if lists.iter().any(Vec::is_empty) {
                 continue;

@@ -73,6 +73,13 @@ impl Examples {
         self.shapes.iter().map(|shape| Example { features: &self.features, shape })
     }
 
+    /// Takes the examples, and leaves room for as many again.
+    pub fn take(&mut self) -> Self {
+        let (features, shapes) = (self.features.len(), self.shapes.len());
+        let features = Vec::with_capacity(features + features / 4);
+        std::mem::replace(self, Self { features, shapes: Vec::with_capacity(shapes + shapes / 4) })
+    }
+
     /// Empties the run and keeps its memory.
     pub fn clear(&mut self) {
         self.features.clear();

@@ -1,13 +1,13 @@
 //! The walk over a record's values, and the buffers that it fills.
 
-use super::crosses::Member;
+use super::crosses::Members;
 use super::example::Shape;
-use super::key_set::KeySet;
+use super::numbers::Quantity;
 use super::settings::Treatment;
 use super::statistics::Observations;
 use super::text::Terms;
 use super::{Cross, CrossRule, Examples, FeatureSettings, Group, Numbers, Part, Plan, Provenance, Statistics};
-use crate::record::{FieldId, Row, Token, Value, hash};
+use crate::record::{FieldId, KeySet, Row, Token, Value, hash};
 use crate::weights::Feature;
 
 /// The length of the vector that an example's categories make, and that of its crosses.
@@ -35,6 +35,8 @@ pub struct Expander {
     /// Each listed cross, as the positions of its names, in order.
     pub(super) crosses: Vec<Vec<usize>>,
     index_mask: u32,
+    /// That, and above it the sign bit unless features are never negated.
+    signed_mask: u64,
 }
 
 impl Expander {
@@ -56,6 +58,7 @@ impl Expander {
             extrapolates,
             crosses,
             index_mask: (1 << bits) - 1,
+            signed_mask: u64::from(settings.numbers != Numbers::Raw) << 63 | ((1 << bits) - 1),
             settings,
         }
     }
@@ -63,8 +66,7 @@ impl Expander {
     /// A feature whose sign comes from its key, so that collisions cancel on average.
     #[inline(always)]
     pub(super) fn signed(&self, key: u64, value: f32) -> Feature {
-        let sign = if self.is_raw { 0 } else { (key >> 32) as u32 & 1 << 31 };
-        self.unsigned(key, f32::from_bits(value.to_bits() ^ sign))
+        bytemuck::cast(key & self.signed_mask ^ u64::from(value.to_bits()) << 32)
     }
 
     #[inline(always)]
@@ -92,7 +94,7 @@ pub struct Expansion<P = ()> {
     /// Each group's features, before the group is scaled as a whole.
     pub(super) groups: [Vec<(Feature, P)>; Group::COUNT],
     pub(super) terms: Terms<P>,
-    pub(super) members: Vec<Member<P>>,
+    pub(super) members: Members<P>,
     pub(super) observations: Observations,
     /// The categories from arrays, in which one may be repeated.
     bagged: KeySet,
@@ -107,7 +109,7 @@ pub struct Expansion<P = ()> {
 
 impl<P: Provenance> Expansion<P> {
     /// Expands `row` and appends it to `out`.
-    #[inline]
+    #[inline(always)]
     pub fn expand(
         &mut self,
         rules: &Expander,
@@ -120,30 +122,34 @@ impl<P: Provenance> Expansion<P> {
         self.groups[Group::Bias as usize].push((rules.unsigned(BIAS_KEY, 1.0), P::default()));
         let mut values = row.values();
         let is_few = rules.crosses_few && values.len() <= FEW_VALUES;
-        while let Some((id, value)) = values.next() {
-            let planned = plan.field(id);
-            let field =
-                Field { id, hash: plan.batch.field_hash(id), crossed_as: planned.crossed_as | u128::from(is_few) };
-            match (planned.treatment, value) {
-                (Treatment::ByValue, Value::Word(word)) => {
-                    self.category(rules, field, word, 1.0);
-                    if plan.is_plain() && !is_few {
-                        // Categories come in runs, and a loop that does nothing else is far quicker.
-                        let words = values.words();
-                        self.category_count += words.len() as u32;
-                        let cells = words.map(|(id, hash, word)| rules.category_cell(id, hash, word, 1.0));
-                        self.groups[Group::Categories as usize].extend(cells);
-                    }
+        let field = |id, crossed_as| Field { id, hash: plan.batch.field_hash(id), crossed_as };
+        loop {
+            if !is_few {
+                let is_plain = |id| plan.is_plain(id);
+                let categories = values.categories(is_plain);
+                self.category_count += categories.len() as u32;
+                let cells =
+                    categories.map(|(id, exact)| rules.category_cell(id, plan.batch.field_hash(id), exact, 1.0));
+                self.groups[Group::Categories as usize].extend(cells);
+                let quantity = |(id, value): (_, f64)| Quantity::new(field(id, 0), None, value.into());
+                let integers = values
+                    .integers(is_plain)
+                    .map(|(id, value)| Quantity { is_integer: true, ..quantity((id, value.into())) });
+                if integers.len() > 0 {
+                    self.numbers(rules, statistics, integers);
                 }
-                (Treatment::ByValue, Value::Number { number, quoted }) if !(quoted && rules.is_raw) => {
-                    self.number(rules, statistics, field, None, number);
+                let floats = values.floats(is_plain);
+                if floats.len() > 0 {
+                    self.numbers(rules, statistics, floats.map(quantity));
                 }
-                (Treatment::ByValue, Value::Category(exact)) => self.bag_member(rules, field, exact),
-                (Treatment::Ignore, _) => {}
-                (treatment, _) => self.other_value(rules, statistics, field, treatment, value),
             }
+            let Some((id, value)) = values.next() else { break };
+            let planned = plan.field(id);
+            self.value(rules, statistics, field(id, planned.crossed_as | u128::from(is_few)), planned.treatment, value);
         }
-        self.weigh_terms(rules, statistics);
+        if !self.terms.is_empty() {
+            self.weigh_terms(rules, statistics);
+        }
         if !self.members.is_empty() {
             self.cross(rules);
         }
@@ -151,7 +157,7 @@ impl<P: Provenance> Expansion<P> {
     }
 
     /// Advances the statistics by the example last expanded.
-    #[inline]
+    #[inline(always)]
     pub fn observe(&self, statistics: &mut Statistics) {
         statistics.observe(&self.observations);
     }
@@ -161,6 +167,7 @@ impl<P: Provenance> Expansion<P> {
         self.groups.iter().flatten().map(|(_, origin)| origin)
     }
 
+    #[inline(always)]
     fn reset(&mut self) {
         self.groups.iter_mut().for_each(Vec::clear);
         self.members.clear();
@@ -171,7 +178,7 @@ impl<P: Provenance> Expansion<P> {
     }
 
     #[inline(never)]
-    fn other_value(
+    fn value(
         &mut self,
         rules: &Expander,
         statistics: &Statistics,
@@ -180,6 +187,10 @@ impl<P: Provenance> Expansion<P> {
         value: Value<'_>,
     ) {
         let exact = match value {
+            _ if treatment == Treatment::Ignore => return,
+            Value::Number { number, quoted } if treatment == Treatment::ByValue && !(quoted && rules.is_raw) => {
+                return self.numbers(rules, statistics, std::iter::once(Quantity::new(field, None, number)));
+            }
             Value::Vector(vector) if treatment == Treatment::ByValue => {
                 return self.vector(rules, statistics, field, vector);
             }
@@ -188,7 +199,7 @@ impl<P: Provenance> Expansion<P> {
                 return members.for_each(|member| self.bag_member(rules, field, member));
             }
             Value::Time(seconds) if treatment == Treatment::ByValue && !rules.is_raw => {
-                return self.quantity(rules, statistics, field, None, seconds);
+                return self.scale(rules, statistics, std::iter::once(Quantity::new(field, None, seconds.into())));
             }
             Value::Text { exact, tokens, is_phrase } if treatment != Treatment::Categorical => {
                 let words_only = treatment == Treatment::Text;
@@ -212,7 +223,7 @@ impl<P: Provenance> Expansion<P> {
     fn category(&mut self, rules: &Expander, field: Field, exact: u32, value: f32) {
         self.category_count += 1;
         self.groups[Group::Categories as usize].push(rules.category_cell(field.id, field.hash, exact, value));
-        self.join_crosses(field, hash::combine(field.hash, exact.into()), 1.0, || Part::Tokens(vec![exact]));
+        self.members.join(field, hash::combine(field.hash, exact.into()), 1.0, || Part::Tokens(vec![exact]));
     }
 
     #[inline(always)]
@@ -238,7 +249,7 @@ impl<P: Provenance> Expansion<P> {
     }
 
     /// Scales each group by how many features share it, and lays the groups end to end.
-    #[inline]
+    #[inline(always)]
     fn emit(&mut self, rules: &Expander, out: &mut Examples) {
         let mut scales = [1.0; Group::COUNT];
         if !rules.is_raw {
@@ -248,14 +259,20 @@ impl<P: Provenance> Expansion<P> {
             scales[Group::Bins as usize] = bins;
             scales[Group::Crosses as usize] =
                 if rules.crosses_few { FEW_CROSSES_NORM } else { CATEGORY_NORM } / cross_count.sqrt();
-            let numbers = &mut self.groups[Group::Linear as usize];
-            numbers.iter_mut().for_each(|(feature, _)| feature.value *= linear);
-            numbers.append(&mut self.dense);
+            if self.dense.is_empty() {
+                scales[Group::Linear as usize] = linear;
+            } else {
+                let numbers = &mut self.groups[Group::Linear as usize];
+                numbers.iter_mut().for_each(|(feature, _)| feature.value *= linear);
+                numbers.append(&mut self.dense);
+            }
         }
         let mut bounds = [out.features.len() as u32; Group::COUNT + 1];
         for (position, (group, scale)) in self.groups.iter().zip(scales).enumerate() {
-            let scaled = |(feature, _): &(Feature, P)| Feature { value: feature.value * scale, ..*feature };
-            out.features.extend(group.iter().map(scaled));
+            if !group.is_empty() {
+                let scaled = |(feature, _): &(Feature, P)| Feature { value: feature.value * scale, ..*feature };
+                out.features.extend(group.iter().map(scaled));
+            }
             bounds[position + 1] = out.features.len() as u32;
         }
         out.shapes.push(Shape { bounds, trust: self.trust });

@@ -6,7 +6,6 @@
 mod crosses;
 mod example;
 mod expand;
-mod key_set;
 mod moments;
 mod numbers;
 mod origin;

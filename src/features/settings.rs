@@ -179,10 +179,10 @@ impl Plan<'_> {
         self.fields.get(field.index()).copied().unwrap_or_default()
     }
 
-    /// Whether every field is taken by its value, and none is crossed.
+    /// Whether a field is taken by its value, and is not crossed.
     #[inline(always)]
-    pub(super) fn is_plain(&self) -> bool {
-        self.fields.is_empty()
+    pub(super) fn is_plain(&self, field: FieldId) -> bool {
+        self.fields.get(field.index()).is_none_or(|it| it.treatment == Treatment::ByValue && it.crossed_as == 0)
     }
 
     /// Whether the model passes over a field.

@@ -29,6 +29,36 @@ pub(super) struct Observations {
     pub words: Vec<u32>,
 }
 
+/// The table of moments, to read.
+#[derive(Clone, Copy)]
+pub(super) struct AllMoments<'a> {
+    slots: &'a [Moments],
+    mask: usize,
+}
+
+impl<'a> AllMoments<'a> {
+    #[inline(always)]
+    fn first_slot(self, key: u64) -> usize {
+        (key >> 32) as usize & self.mask
+    }
+
+    #[inline(always)]
+    fn probe(self, key: u64) -> (usize, &'a [Moments]) {
+        let first = self.first_slot(key);
+        (first, &self.slots[first..first + PROBES])
+    }
+
+    #[inline(always)]
+    pub fn get(self, key: u64) -> Option<&'a Moments> {
+        self.probe(key).1.iter().find(|slot| slot.key == key)
+    }
+
+    #[inline(always)]
+    pub fn prefetch(self, key: u64) {
+        prefetch(self.slots.as_ptr().wrapping_add(self.first_slot(key)));
+    }
+}
+
 impl Statistics {
     fn lengths(bits: u8) -> (usize, usize) {
         (1 << (bits - 5).clamp(14, 20), 1 << (bits + 1).clamp(16, 23))
@@ -60,14 +90,8 @@ impl Statistics {
     }
 
     #[inline(always)]
-    fn probe(&self, key: u64) -> (usize, &[Moments]) {
-        let first = (key >> 32) as usize & self.slot_mask;
-        (first, &self.moments.cells()[first..first + PROBES])
-    }
-
-    #[inline(always)]
-    pub(super) fn moments(&self, key: u64) -> Option<&Moments> {
-        self.probe(key).1.iter().find(|slot| slot.key == key)
+    pub(super) fn moments(&self) -> AllMoments<'_> {
+        AllMoments { slots: self.moments.cells(), mask: self.slot_mask }
     }
 
     /// Where a word is counted. The count starts loading meanwhile.
@@ -83,11 +107,11 @@ impl Statistics {
         self.frequencies.cells()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn observe(&mut self, observations: &Observations) {
         let examples = self.examples;
         for &(key, value) in &observations.numbers {
-            let (first, slots) = self.probe(key);
+            let (first, slots) = self.moments().probe(key);
             if let Some(found) = slots.iter().position(|slot| slot.key == key) {
                 self.moments.cells_mut()[first + found].observe(value, examples);
             } else {

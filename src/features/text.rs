@@ -44,6 +44,11 @@ pub(super) struct Terms<P> {
 }
 
 impl<P> Terms<P> {
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.terms.is_empty()
+    }
+
     /// Returns whether the term is new to the example.
     #[inline(always)]
     fn add(&mut self, statistics: &Statistics, key: u64, is_run: bool, origin: impl FnOnce() -> P) -> bool {
@@ -84,7 +89,7 @@ impl<P: Provenance> Expansion<P> {
                 self.terms.add(statistics, key, false, || P::of(field.id, part));
             }
             if rules.crosses_all && self.terms.words.len() <= MAX_CATEGORY_WORDS {
-                self.join_crosses(field, key, 1.0, part);
+                self.members.join(field, key, 1.0, part);
             }
         }
         if rules.crosses_all {
@@ -94,7 +99,7 @@ impl<P: Provenance> Expansion<P> {
             let key = hash::combine(field.hash, token.hash().into());
             let part = || Part::Tokens(vec![token.hash()]);
             if self.terms.add(statistics, key, false, || P::of(field.id, part)) && token.is_word() {
-                self.join_crosses(field, key, 1.0, part);
+                self.members.join(field, key, 1.0, part);
             }
         }
         let words = std::mem::take(&mut self.terms.words);
@@ -108,11 +113,8 @@ impl<P: Provenance> Expansion<P> {
     }
 
     /// Turns the terms collected from all texts into features.
-    #[inline]
+    #[inline(never)]
     pub(super) fn weigh_terms(&mut self, rules: &Expander, statistics: &Statistics) {
-        if self.terms.terms.is_empty() {
-            return;
-        }
         self.terms.positions.clear();
         if rules.is_raw {
             for term in self.terms.terms.drain(..) {

@@ -2,57 +2,98 @@
 //!
 //! An index is a field's name, and is never shifted. A value of 0 is the same as an absent one.
 
+use super::short::{self, Separators, Window};
 use super::tokens::{self, invalid};
 use super::{Decoder, Parse};
-use crate::record::{Batch, BatchBuilder, Fault, RowHeader, excerpt};
+use crate::record::{Batch, BatchBuilder, Fault, Number, RowHeader, excerpt};
 
 pub(super) struct Parser {
     builder: BatchBuilder,
     is_multilabel: bool,
     label: String,
     indices: Vec<u64>,
+    spaces: Separators,
 }
 
 impl Parser {
     pub fn new(decoder: &Decoder, builder: BatchBuilder) -> Self {
-        Self { builder, is_multilabel: decoder.is_multilabel, label: String::new(), indices: Vec::new() }
+        Self {
+            builder,
+            is_multilabel: decoder.is_multilabel,
+            label: String::new(),
+            indices: Vec::new(),
+            spaces: Separators::default(),
+        }
     }
 
     fn example(&mut self, line: u64, text: &str) -> Result<(), Fault> {
-        let mut words = text.split_ascii_whitespace().peekable();
-        if words.peek().is_none() {
-            return Ok(());
+        let mut spaces = std::mem::take(&mut self.spaces);
+        spaces.find(text.as_bytes(), b' ');
+        let (mut start, mut label, mut pairs) = (0, None, 0);
+        self.indices.clear();
+        for end in spaces.places().iter().map(|&end| end as usize) {
+            if label.is_some() && self.short_pair(text, start, end).is_some() {
+                pairs += 1;
+            } else {
+                for word in text[start..end].split_ascii_whitespace() {
+                    if label.is_none() && !word.contains(':') {
+                        label = Some(word);
+                        continue;
+                    } else if pairs > 0 || !word.starts_with("qid:") {
+                        self.pair(word)?;
+                    }
+                    (label, pairs) = (label.or(Some("")), pairs + 1);
+                }
+            }
+            start = end + 1;
         }
-        let label = words.next_if(|word| !word.contains(':')).unwrap_or_default();
-        if words.peek().is_none() && !label.split(',').all(|class| tokens::number(class).is_some()) {
+        self.spaces = spaces;
+        let Some(label) = label else { return Ok(()) };
+        if pairs == 0 && !label.split(',').all(|class| tokens::number(class).is_some()) {
             return Err(invalid(format!("expected a label and index:value pairs, not \"{}\"", excerpt(label))));
         }
         tokens::set_label(&mut self.label, label, self.is_multilabel);
-        words.next_if(|word| word.starts_with("qid:"));
-        self.indices.clear();
-        for word in words {
-            let pair = word.split_once(':').and_then(|(name, value)| Some((name, name.parse().ok()?, value)));
-            let Some((name, index, value)) = pair else {
-                return Err(invalid(format!("expected index:value with a whole index, not \"{}\"", excerpt(word))));
-            };
-            let Some(number) = tokens::number(value) else {
-                return Err(invalid(format!("field \"{index}\": \"{}\" is not a finite number", excerpt(value))));
-            };
-            self.indices.push(index);
-            if number.value != 0.0 {
-                let field = match name.starts_with(['0', '+']) {
-                    true => self.builder.field(itoa::Buffer::new().format(index)),
-                    false => self.builder.field(name),
-                };
-                self.builder.number(field, number);
-            }
-        }
         self.indices.sort_unstable();
         if let Some(pair) = self.indices.windows(2).find(|pair| pair[0] == pair[1]) {
             return Err(invalid(format!("field \"{}\" appears twice; give each index one value", pair[0])));
         }
         self.builder.end_row(line, RowHeader { label: &self.label, ..RowHeader::default() });
         Ok(())
+    }
+
+    /// Adds the pair from `start` to `end`, if both its parts are spelled in the plainest way.
+    #[inline(always)]
+    fn short_pair(&mut self, text: &str, start: usize, end: usize) -> Option<()> {
+        let (bytes, window) = (text.as_bytes(), Window::at(text.as_bytes(), start)?);
+        let colon = start + window.between(b'0', b'9').trailing_ones() as usize;
+        let name = text.get(start..colon).filter(|_| bytes[start] > b'0' && bytes.get(colon) == Some(&b':'))?;
+        let number = match Window::at(bytes, colon + 1)?.integer(end - colon - 1) {
+            Some(integer) => f64::from(integer).into(),
+            None => short::decimal(bytes, colon + 1).filter(|found| found.1 == end)?.0,
+        };
+        self.add(name.parse().ok()?, name, number);
+        Some(())
+    }
+
+    fn pair(&mut self, word: &str) -> Result<(), Fault> {
+        let Some((index, value)) = word.split_once(':').and_then(|(name, value)| Some((name.parse().ok()?, value)))
+        else {
+            return Err(invalid(format!("expected index:value with a whole index, not \"{}\"", excerpt(word))));
+        };
+        let Some(number) = tokens::number(value) else {
+            return Err(invalid(format!("field \"{index}\": \"{}\" is not a finite number", excerpt(value))));
+        };
+        self.add(index, itoa::Buffer::new().format(index), number);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn add(&mut self, index: u64, name: &str, number: Number) {
+        self.indices.push(index);
+        if number.value != 0.0 {
+            let field = self.builder.field(name);
+            self.builder.number(field, number);
+        }
     }
 }
 

@@ -9,6 +9,7 @@ mod json;
 mod libsvm;
 mod mistakes;
 mod options;
+mod short;
 mod table;
 mod tokens;
 mod vw;

@@ -4,10 +4,11 @@
 //! `name:value` is the field `namespace.name`. Where VW would warn and guess, a line is refused.
 
 use unicode_normalization::char::is_combining_mark;
-use wide::u8x16;
 
+use super::short::{self, KnownKeys, Separators, Window};
 use super::tokens::{self, invalid};
 use super::{Decoder, Parse};
+use crate::cpu::vectorised;
 use crate::record::{Batch, BatchBuilder, Fault, FieldId, Number, RowHeader, excerpt};
 
 /// What a byte says about the token that it is in.
@@ -32,18 +33,6 @@ const CLASSES: [u8; 256] = {
 #[inline(always)]
 fn split_name(text: &str) -> (&str, &str, bool) {
     let (mut end, mut seen) = (0, 0);
-    // Most names end within sixteen bytes, which are classed at once.
-    if let Some(&bytes) = text.as_bytes().first_chunk() {
-        let bytes = u8x16::from_array(bytes);
-        let between = |bytes: u8x16, low: u8, high: u8| {
-            let above = bytes - u8x16::splat(low);
-            above.min(u8x16::splat(high - low)).simd_eq(above)
-        };
-        let stops = between(bytes, 0, b' ') | between(bytes, 0x7c, 0xff) | bytes.simd_eq(u8x16::splat(b':'));
-        let plain = between(bytes, b'0', b'9') | between(bytes | u8x16::splat(0x20), b'a', b'z');
-        end = (stops.to_bitmask() | 1 << 16).trailing_zeros() as usize;
-        seen = if (plain.to_bitmask().trailing_ones() as usize) < end { NOT_PLAIN } else { 0 };
-    }
     while let Some(class) = text.as_bytes().get(end).map(|&byte| CLASSES[byte as usize]) {
         if class == ENDS_TOKEN {
             break;
@@ -62,9 +51,22 @@ fn split_value(text: &str) -> Option<(&str, &str)> {
     Some(text.split_at(text.bytes().position(|byte| matches!(byte, b' ' | b'\t' | b'|')).unwrap_or(text.len())))
 }
 
+#[inline(always)]
+fn add_word(words: &mut String, word: &str) {
+    if !words.is_empty() {
+        words.push(' ');
+    }
+    words.push_str(word);
+}
+
 pub(super) struct Parser {
     builder: BatchBuilder,
     is_multilabel: bool,
+    keeps_spellings: bool,
+    known_keys: KnownKeys,
+    spaces: Separators,
+    /// How many of `spaces` are known to be behind the token at hand.
+    spaces_passed: usize,
     label: String,
     id: String,
     /// The namespace at hand and its dot, then perhaps a feature's name.
@@ -78,7 +80,21 @@ pub(super) struct Parser {
 impl Parser {
     pub fn new(decoder: &Decoder, builder: BatchBuilder) -> Self {
         let [label, id, path, words] = Default::default();
-        Self { builder, is_multilabel: decoder.is_multilabel, label, id, path, words, vector: Vec::new() }
+        let Decoder { is_multilabel, keeps_spellings, .. } = *decoder;
+        let (known_keys, spaces, spaces_passed, vector) = Default::default();
+        Self {
+            builder,
+            is_multilabel,
+            keeps_spellings,
+            known_keys,
+            spaces,
+            spaces_passed,
+            label,
+            id,
+            path,
+            words,
+            vector,
+        }
     }
 
     fn example(&mut self, line: u64, text: &str) -> Result<(), Fault> {
@@ -88,7 +104,12 @@ impl Parser {
             return Err(invalid("a VW line needs a | before its features".into()));
         };
         let weight = self.header(header)?;
-        while let Some(next) = self.namespace(rest)? {
+        self.spaces_passed = 0;
+        vectorised(
+            #[inline(always)]
+            || self.spaces.find(text.as_bytes(), b' '),
+        );
+        while let Some(next) = self.namespace(text, rest)? {
             rest = next;
         }
         self.builder.end_row(line, RowHeader { label: &self.label, id: &self.id, weight });
@@ -107,15 +128,12 @@ impl Parser {
         }
         let mut words = if has_tag { before } else { text }.split_ascii_whitespace();
         tokens::set_label(&mut self.label, words.next().unwrap_or_default(), self.is_multilabel);
-        let mut header = RowHeader::default();
-        if let Some(importance) = words.next() {
-            header.set_weight(importance).map_err(|fault| Fault {
-                detail: format!("{fault}; a tag must start with ' or touch the bar"),
-                ..fault
-            })?;
-        }
+        let weight = words
+            .next()
+            .map_or(Ok(1.0), RowHeader::read_weight)
+            .map_err(|fault| Fault { detail: format!("{fault}; a tag must start with ' or touch the bar"), ..fault })?;
         match (words.next(), words.next()) {
-            (base, None) if base.is_none_or(|base| base.parse() == Ok(0.0)) => Ok(header.weight),
+            (base, None) if base.is_none_or(|base| base.parse() == Ok(0.0)) => Ok(weight),
             _ => Err(invalid(format!(
                 "\"{}\" has more than a label, an importance and a tag; send a base as a feature",
                 excerpt(text)
@@ -124,7 +142,7 @@ impl Parser {
     }
 
     /// Reads one namespace. Returns what follows the next bar, if there is one.
-    fn namespace<'a>(&mut self, text: &'a str) -> Result<Option<&'a str>, Fault> {
+    fn namespace<'a>(&mut self, line: &'a str, text: &'a str) -> Result<Option<&'a str>, Fault> {
         let (name, mut rest, _) = split_name(text);
         let (field, mut scale) = (tokens::field(&mut self.builder, name)?, 1.0);
         if let Some((value, after)) = split_value(rest) {
@@ -140,6 +158,9 @@ impl Parser {
             match rest.as_bytes().first() {
                 None => break None,
                 Some(b'|') => break Some(&rest[1..]),
+                Some(b' ') if scale == 1.0 && !self.keeps_spellings => {
+                    rest = &line[self.short_features(field, line, line.len() - rest.len() + 1)..];
+                }
                 Some(b' ' | b'\t') => rest = &rest[1..],
                 Some(b'\r') => {
                     return Err(invalid("the line has a carriage return inside it; end lines with LF or CRLF".into()));
@@ -154,14 +175,59 @@ impl Parser {
         Ok(next)
     }
 
+    /// Reads the tokens from `start` on that are short and ASCII. Returns where the next one starts.
     #[inline(always)]
+    fn short_features(&mut self, namespace: FieldId, line: &str, mut start: usize) -> usize {
+        vectorised(
+            #[inline(always)]
+            || {
+                let (spaces, mut passed, text) = (self.spaces.places(), self.spaces_passed, line.as_bytes());
+                while (spaces[passed] as usize) < start {
+                    passed += 1;
+                }
+                let scope = self.builder.batch().field_hash(namespace);
+                while let (end, Some(window)) = (spaces[passed] as usize, Window::at(text, start))
+                    && let length @ 1..16 = end - start
+                {
+                    let (token, all) = (&text[start..end], (1 << length) - 1);
+                    if window.equal(b':') & all != 0 {
+                        let Some((field, key)) = self.known_keys.find(scope, text, start) else { break };
+                        if let Some(value) = Window::at(text, start + key).and_then(|it| it.integer(length - key)) {
+                            self.builder.integer(field, value);
+                        } else if let Some((number, _)) =
+                            short::decimal(text, start + key).filter(|found| found.1 == end)
+                        {
+                            self.builder.number(field, number);
+                        } else if let Some(number) = Number::parse(&line[start + key..end]) {
+                            self.builder.number(field, number);
+                        } else {
+                            break;
+                        }
+                    } else if window.between(b'!', b'{') & all != all {
+                        break;
+                    } else if (window.between(b'0', b'9') | window.between(b'a', b'z') | window.between(b'A', b'Z'))
+                        & all
+                        == all
+                    {
+                        add_word(&mut self.words, &line[start..end]);
+                    } else {
+                        self.builder.ascii_category(namespace, token);
+                    }
+                    (start, passed) = (end + 1, passed + 1);
+                }
+                self.spaces_passed = passed;
+                start
+            },
+        )
+    }
+
     fn feature<'a>(&mut self, namespace: FieldId, scale: f64, text: &'a str) -> Result<&'a str, Fault> {
         let (name, rest, is_plain) = split_name(text);
         let (value, rest) = match split_value(rest) {
             Some(split) => split,
             None if scale != 1.0 => ("1", rest),
             None if is_plain => {
-                self.words.extend([if self.words.is_empty() { "" } else { " " }, name]);
+                add_word(&mut self.words, name);
                 return Ok(rest);
             }
             None => {
@@ -173,6 +239,9 @@ impl Parser {
         self.path.push_str(name);
         let field = tokens::field(&mut self.builder, &self.path)?;
         self.path.truncate(prefix);
+        if let Some(key) = text.as_bytes().get(..=name.len()).filter(|key| matches!(key, [_, .., b':'])) {
+            self.known_keys.note(self.builder.batch().field_hash(namespace), key, field);
+        }
         let scaled = |number: Number| if scale == 1.0 { number } else { (number.value * scale + 0.0).into() };
         match tokens::number(value).map(scaled).filter(|number| number.value.is_finite()) {
             Some(number) if name.is_empty() => self.vector.push(number.value),

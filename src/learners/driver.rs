@@ -10,6 +10,7 @@ use std::io::{self, Read};
 use parking_lot::{RwLock, RwLockWriteGuard};
 
 use super::rule::{Lesson, Output, Rule, Store};
+use crate::cpu::vectorised;
 use crate::features::{Example, Examples, Group};
 use crate::weights::{Cells, CellsMut, Feature, Frozen, Table};
 
@@ -17,7 +18,7 @@ use crate::weights::{Cells, CellsMut, Feature, Frozen, Table};
 const HEAVY_CELLS: usize = 1 << 15;
 
 /// Rows up to this wide are loaded an example ahead.
-const NARROW_OUTPUTS: usize = 4;
+const NARROW_BYTES: usize = 64;
 
 /// Each example's answer: a score and then an entry for each output.
 #[derive(Clone, Debug, Default)]
@@ -38,14 +39,14 @@ impl Predictions {
     }
 
     /// The first output's raw score, and each output's probability or number.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: usize) -> (f64, &[f64]) {
         let start = index.checked_sub(1).map_or(0, |before| self.ends[before]) as usize;
         (self.values[start], &self.values[start + 1..self.ends[index] as usize])
     }
 
     /// Appends one example's answer.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, score: f64, predictions: &[f64]) {
         self.values.push(score);
         self.values.extend(predictions.iter().copied());
@@ -58,7 +59,7 @@ impl Predictions {
         self.ends.clear();
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_output(&mut self, output: &Output) {
         self.push(output.scores.first().copied().unwrap_or(0.0), &output.predictions);
     }
@@ -87,7 +88,7 @@ pub trait Learner: Send + Sync {
     /// The size of one cell.
     fn cell_bytes(&self) -> usize;
     /// Copies the rule's state, and the table.
-    fn freeze(&self) -> io::Result<(serde_json::Value, Vec<Box<dyn Frozen>>)>;
+    fn freeze(&self) -> io::Result<(serde_json::Value, Box<dyn Frozen>)>;
     /// Fills a new learner with what [`Self::freeze`] gave.
     fn read_from(&mut self, state: serde_json::Value, table: &mut dyn Read) -> io::Result<()>;
 }
@@ -104,27 +105,28 @@ impl<R: Rule> Driver<R> {
     }
 
     #[inline(always)]
-    fn learn_one<'a>(
+    fn learn_one(
         &self,
-        store: &mut impl Store<'a, R>,
+        store: &mut impl Store<R>,
         example: Example<'_>,
         lesson: &Lesson,
         (scratch, output): &mut (R::Scratch, Output),
         predictions: &mut Predictions,
     ) -> bool {
         let outputs = lesson.outputs as usize;
-        store.read(|state, cells| self.rule.predict(state, cells, example, outputs, scratch, output));
+        store.read(
+            #[inline(always)]
+            |state, cells| self.rule.predict(state, cells, example, outputs, scratch, output),
+        );
         predictions.push_output(output);
         lesson.weight > 0.0 && self.rule.learn(store, example, lesson, scratch, output)
     }
 }
 
-/// Hides the wait for memory behind the work on the example before. Wide rows do that themselves.
+/// The features to load while the example before is worked on. Wide rows are loaded as they are read.
 #[inline(always)]
-fn prefetch<C>(cells: &Cells<'_, C>, example: Option<Example<'_>>, outputs: usize) {
-    if let Some(example) = example.filter(|_| outputs <= NARROW_OUTPUTS) {
-        cells.prefetch(example.features(), outputs);
-    }
+fn to_prefetch(example: Option<Example<'_>>, row_bytes: usize) -> &[Feature] {
+    example.filter(|_| row_bytes <= NARROW_BYTES).map_or(&[], Example::features)
 }
 
 impl<R: Rule> Learner for Driver<R> {
@@ -141,13 +143,20 @@ impl<R: Rule> Learner for Driver<R> {
         let (mut state, mut table) = (self.state.write(), self.table.lock());
         table.will_update(examples.features(), width);
         let mut cells = table.cells_mut();
-        prefetch(&cells.as_cells(), examples.get(0), outputs);
-        for (index, (example, lesson)) in examples.iter().zip(lessons).enumerate() {
-            let upcoming =
-                examples.get(index + 1).filter(|_| outputs <= NARROW_OUTPUTS).map_or(&[][..], Example::features);
-            let mut store = Held::<R> { state: &mut state, cells: &mut cells, example, upcoming, outputs };
-            diverged += u64::from(self.learn_one(&mut store, example, lesson, &mut buffers, predictions));
-        }
+        cells
+            .as_cells()
+            .prefetch(to_prefetch(examples.get(0), self.rule.row_bytes(outputs)), self.rule.row_bytes(outputs));
+        vectorised(
+            #[inline(always)]
+            || {
+                for (index, (example, lesson)) in examples.iter().zip(lessons).enumerate() {
+                    let row_bytes = self.rule.row_bytes(outputs);
+                    let upcoming = to_prefetch(examples.get(index + 1), row_bytes);
+                    let mut store = Held::<R> { state: &mut state, cells: &mut cells, example, upcoming, row_bytes };
+                    diverged += u64::from(self.learn_one(&mut store, example, lesson, &mut buffers, predictions));
+                }
+            },
+        );
         table.unlock_fairly();
         RwLockWriteGuard::unlock_fair(state);
         diverged
@@ -156,13 +165,18 @@ impl<R: Rule> Learner for Driver<R> {
     fn predict(&self, examples: &Examples, outputs: usize, predictions: &mut Predictions) {
         let (mut scratch, mut output) = Default::default();
         let (state, table) = (self.state.read(), self.table.read());
-        let cells = table.cells();
-        prefetch(&cells, examples.get(0), outputs);
-        for (index, example) in examples.iter().enumerate() {
-            prefetch(&cells, examples.get(index + 1), outputs);
-            self.rule.predict(&state, &cells, example, outputs, &mut scratch, &mut output);
-            predictions.push_output(&output);
-        }
+        let (cells, row_bytes) = (table.cells(), self.rule.row_bytes(outputs));
+        cells.prefetch(to_prefetch(examples.get(0), row_bytes), row_bytes);
+        vectorised(
+            #[inline(always)]
+            || {
+                for (index, example) in examples.iter().enumerate() {
+                    cells.prefetch(to_prefetch(examples.get(index + 1), row_bytes), row_bytes);
+                    self.rule.predict(&state, &cells, example, outputs, &mut scratch, &mut output);
+                    predictions.push_output(&output);
+                }
+            },
+        );
     }
 
     fn explain(&self, example: Example<'_>, outputs: usize, chosen: usize) -> Explanation {
@@ -201,7 +215,7 @@ impl<R: Rule> Learner for Driver<R> {
         size_of::<R::Cell>()
     }
 
-    fn freeze(&self) -> io::Result<(serde_json::Value, Vec<Box<dyn Frozen>>)> {
+    fn freeze(&self) -> io::Result<(serde_json::Value, Box<dyn Frozen>)> {
         Ok((serde_json::to_value(&*self.state.read())?, self.table.freeze()?))
     }
 
@@ -223,7 +237,7 @@ struct Held<'a, 'table, R: Rule> {
     example: Example<'a>,
     /// The features of the next example that have not started loading.
     upcoming: &'a [Feature],
-    outputs: usize,
+    row_bytes: usize,
 }
 
 impl<R: Rule> Held<'_, '_, R> {
@@ -232,16 +246,11 @@ impl<R: Rule> Held<'_, '_, R> {
     fn load_upcoming(&mut self, count: usize) {
         let features;
         (features, self.upcoming) = self.upcoming.split_at(count.min(self.upcoming.len()));
-        self.cells.as_cells().prefetch(features, self.outputs);
+        self.cells.as_cells().prefetch(features, self.row_bytes);
     }
 }
 
-impl<'a, R: Rule> Store<'a, R> for Held<'a, '_, R> {
-    #[inline(always)]
-    fn example(&self) -> Example<'a> {
-        self.example
-    }
-
+impl<R: Rule> Store<R> for Held<'_, '_, R> {
     #[inline(always)]
     fn read<T>(&mut self, look: impl FnOnce(&R::State, &Cells<'_, R::Cell>) -> T) -> T {
         self.load_upcoming(self.upcoming.len() / 3);
@@ -276,11 +285,7 @@ struct Shared<'a, R: Rule> {
     width: usize,
 }
 
-impl<'a, R: Rule> Store<'a, R> for Shared<'a, R> {
-    fn example(&self) -> Example<'a> {
-        self.example
-    }
-
+impl<R: Rule> Store<R> for Shared<'_, R> {
     fn read<T>(&mut self, look: impl FnOnce(&R::State, &Cells<'_, R::Cell>) -> T) -> T {
         look(&self.driver.state.read(), &self.driver.table.read().cells())
     }

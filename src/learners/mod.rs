@@ -14,5 +14,6 @@ mod settings;
 
 pub use driver::{Explanation, Learner, Predictions};
 pub use gradient::Loss;
+pub use math::ln;
 pub use rule::{Lesson, Target, Task};
 pub use settings::{Algorithm, LearnerSettings};

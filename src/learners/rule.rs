@@ -90,6 +90,12 @@ pub trait Rule: Send + Sync + Sized + 'static {
         outputs
     }
 
+    /// How many bytes of each feature's row it reads.
+    #[inline(always)]
+    fn row_bytes(&self, outputs: usize) -> usize {
+        outputs.max(1) * size_of::<Self::Cell>()
+    }
+
     fn predict(
         &self,
         state: &Self::State,
@@ -101,9 +107,9 @@ pub trait Rule: Send + Sync + Sized + 'static {
     );
 
     /// Learns the example that was just predicted. Returns whether the rule is diverging.
-    fn learn<'a>(
+    fn learn(
         &self,
-        store: &mut impl Store<'a, Self>,
+        store: &mut impl Store<Self>,
         example: Example<'_>,
         lesson: &Lesson,
         scratch: &mut Self::Scratch,
@@ -127,27 +133,13 @@ pub trait Rule: Send + Sync + Sized + 'static {
 /// A rule's way to its state, and to the rows of the example at hand.
 ///
 /// Other writers may get in between two calls, so an update must start from a cell's current value.
-pub trait Store<'a, R: Rule> {
-    fn example(&self) -> Example<'a>;
-
+pub trait Store<R: Rule> {
     fn read<T>(&mut self, look: impl FnOnce(&R::State, &Cells<'_, R::Cell>) -> T) -> T;
 
     fn state<T>(&mut self, change: impl FnOnce(&mut R::State) -> T) -> T;
 
     /// Changes the first `width` cells of the features in `group`, or of all features.
     fn update(&mut self, group: Option<Group>, width: usize, change: impl FnMut(f32, &mut [R::Cell]));
-
-    /// Replaces the first cell of each feature in `group`, given four values and cells at a time.
-    ///
-    /// Of two features among four that share a cell, only the later one's change stays.
-    #[inline(always)]
-    fn update_in_fours(&mut self, group: Group, change: impl Fn([f32; 4], [R::Cell; 4]) -> [R::Cell; 4]) {
-        let features = self.example().group(group);
-        self.exclusive(
-            #[inline(always)]
-            |_, cells| cells.update_in_fours(features, change),
-        );
-    }
 
     /// Changes the state and the rows together, with no other writer between.
     fn exclusive<T>(&mut self, change: impl FnOnce(&mut R::State, &mut CellsMut<'_, R::Cell>) -> T) -> T;

@@ -222,7 +222,8 @@ impl LearnerSettings {
         };
         match self.algorithm {
             Algorithm::Auto if task == Task::Regression => Driver::boxed(Regressor, bits),
-            Algorithm::Auto => Driver::boxed(Classifier { task }, bits),
+            Algorithm::Auto if task == Task::Binary => Driver::boxed(Classifier::<true> { task }, bits),
+            Algorithm::Auto => Driver::boxed(Classifier::<false> { task }, bits),
             Algorithm::Sgd => {
                 let schedule = self.schedule.unwrap_or(Schedule::Constant);
                 let rule = Sgd { schedule, learning_rate, power_t, l1, l2 };

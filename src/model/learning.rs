@@ -1,55 +1,11 @@
-//! Takes rows through expand, the learner and quality, in short runs.
-//!
-//! Each step has its own lock and a run holds it for about 100 µs, so a prediction waits little,
-//! and two writers overlap: one expands while the other updates.
+//! Takes runs of rows through the learner and quality.
 
-use std::cell::RefCell;
 use std::sync::atomic::Ordering;
-
-use parking_lot::RwLockWriteGuard;
 
 use super::quality::{DriftEvent, Scored};
 use super::{Admitted, Answers, Model};
-use crate::features::{Examples, Expansion};
 use crate::learners::Predictions;
 use crate::record::Batch;
-
-/// A run ends once its features, times its outputs, pass this.
-const RUN_CELLS: usize = 8192;
-/// A thread does not keep the buffers of an example with more features than this.
-const KEPT_FEATURES: usize = 1 << 16;
-
-#[derive(Default)]
-struct Buffers {
-    expansion: Expansion,
-    examples: Examples,
-    predictions: Predictions,
-    has_grown: bool,
-}
-
-fn with_buffers<T>(work: impl FnOnce(&mut Buffers) -> T) -> T {
-    thread_local!(static BUFFERS: RefCell<Buffers> = RefCell::default());
-    BUFFERS.with_borrow_mut(|buffers| {
-        let result = work(buffers);
-        if buffers.has_grown {
-            *buffers = Buffers::default();
-        }
-        result
-    })
-}
-
-impl Buffers {
-    /// Refills `examples` by calling `expand` until a run is full or it returns false.
-    #[inline(always)]
-    fn fill_run(&mut self, outputs: usize, mut expand: impl FnMut(&mut Expansion, &mut Examples) -> bool) {
-        /// What an example costs apart from its cells.
-        const OVERHEAD_CELLS: usize = 32;
-        self.examples.clear();
-        let cost = |examples: &Examples| examples.features().len() * outputs.max(1) + OVERHEAD_CELLS * examples.len();
-        while cost(&self.examples) < RUN_CELLS && expand(&mut self.expansion, &mut self.examples) {}
-        self.has_grown |= self.examples.features().len() > KEPT_FEATURES;
-    }
-}
 
 /// Which predictions count towards a model's quality.
 #[derive(Clone, Copy)]
@@ -80,45 +36,32 @@ impl Model {
         let (task, plan) = (self.spec.task, self.spec.features.plan(batch));
         let mut kept = Predictions::default();
         let (mut losses, mut drift) = (Vec::with_capacity(admitted.rows.len()), None);
-        let mut rows = admitted.rows.iter().map(|&index| batch.row(index as usize));
-        with_buffers(|buffers| {
-            while let lessons @ [_, ..] = &admitted.lessons[losses.len()..] {
-                let mut statistics = self.statistics.write();
-                buffers.fill_run(admitted.classes.outputs(task), |expansion, examples| {
-                    let Some(row) = rows.next() else { return false };
-                    expansion.expand(&self.expander, &statistics, &plan, row, examples);
-                    if row.weight() > 0.0 {
-                        expansion.observe(&mut statistics);
-                    }
-                    true
-                });
-                RwLockWriteGuard::unlock_fair(statistics);
+        let mut predictions = Predictions::default();
+        self.runs_to_learn(&plan, &admitted.rows, admitted.classes.outputs(task), &mut |run| {
+            let lessons = &admitted.lessons[losses.len()..][..run.len()];
+            predictions.clear();
+            let diverged = self.learner.learn(run, lessons, &mut predictions);
+            self.diverged.fetch_add(diverged, Ordering::Relaxed);
 
-                let lessons = &lessons[..buffers.examples.len()];
-                buffers.predictions.clear();
-                let diverged = self.learner.learn(&buffers.examples, lessons, &mut buffers.predictions);
-                self.diverged.fetch_add(diverged, Ordering::Relaxed);
-
-                let mut quality = self.quality.lock();
-                for (index, lesson) in lessons.iter().enumerate() {
-                    let (score, fresh) = buffers.predictions.get(index);
-                    let scored = Scored::new(fresh, lesson);
-                    let counted = match scoring {
-                        Scoring::Fresh => Some(scored),
-                        Scoring::Served(served) => match served.get(admitted.rows[losses.len()] as usize).1 {
-                            [] => Some(scored),
-                            outputs => Some(Scored::new(outputs, lesson)),
-                        },
-                        Scoring::Skip => None,
-                    };
-                    if let Some(counted) = counted.filter(|_| lesson.weight > 0.0) {
-                        drift = quality.record(counted, lesson).or(drift);
-                    }
-                    if keeps_answers {
-                        kept.push(score, if admitted.starts_blind && losses.is_empty() { &[] } else { fresh });
-                    }
-                    losses.push(scored.loss());
+            let mut quality = self.quality.lock();
+            for (index, lesson) in lessons.iter().enumerate() {
+                let (score, fresh) = predictions.get(index);
+                let scored = Scored::new(fresh, lesson);
+                let counted = match scoring {
+                    Scoring::Fresh => Some(scored),
+                    Scoring::Served(served) => match served.get(admitted.rows[losses.len()] as usize).1 {
+                        [] => Some(scored),
+                        outputs => Some(Scored::new(outputs, lesson)),
+                    },
+                    Scoring::Skip => None,
+                };
+                if let Some(counted) = counted.filter(|_| lesson.weight > 0.0) {
+                    drift = quality.record(counted, lesson).or(drift);
                 }
+                if keeps_answers {
+                    kept.push(score, if admitted.starts_blind && losses.is_empty() { &[] } else { fresh });
+                }
+                losses.push(scored.loss());
             }
         });
         let count = admitted.weighty_count();
@@ -133,17 +76,8 @@ impl Model {
     /// Predicts each row. Changes nothing.
     pub fn predict(&self, batch: &Batch) -> Answers {
         let (task, classes, plan) = (self.spec.task, self.classes(), self.spec.features.plan(batch));
-        let (outputs, mut predictions, mut rows) = (classes.outputs(task), Predictions::default(), batch.rows());
-        with_buffers(|buffers| {
-            while predictions.len() < batch.len() {
-                let statistics = self.statistics.read();
-                buffers.fill_run(outputs, |expansion, examples| {
-                    rows.next().map(|row| expansion.expand(&self.expander, &statistics, &plan, row, examples)).is_some()
-                });
-                drop(statistics);
-                self.learner.predict(&buffers.examples, outputs, &mut predictions);
-            }
-        });
+        let (outputs, mut predictions) = (classes.outputs(task), Predictions::default());
+        self.runs_to_predict(&plan, outputs, |run| self.learner.predict(run, outputs, &mut predictions));
         Answers { task, classes, predictions }
     }
 }

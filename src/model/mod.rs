@@ -11,6 +11,7 @@ mod explain;
 mod labels;
 mod learning;
 pub mod quality;
+mod runs;
 mod saving;
 mod spec;
 

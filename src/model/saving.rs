@@ -48,7 +48,7 @@ impl Model {
     pub fn freeze(&self) -> io::Result<FrozenModel> {
         let mut tables = self.statistics.read().freeze()?;
         let (learner, weights) = self.learner.freeze()?;
-        tables.extend(weights);
+        tables.push(weights);
         let state = SmallState {
             spec: self.spec.clone(),
             examples: self.examples(),

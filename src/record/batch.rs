@@ -1,7 +1,5 @@
 //! A batch of records in flat arrays, and the views that read it.
 
-use std::ops::Range;
-
 use bytemuck::{Pod, Zeroable};
 use hashbrown::HashMap;
 
@@ -51,6 +49,18 @@ pub(super) struct Item {
     /// The field's position, then [`kind::BITS`] bits of kind.
     pub head: u32,
     pub payload: u32,
+}
+
+impl Item {
+    #[inline(always)]
+    pub fn field(self) -> FieldId {
+        FieldId(self.head >> kind::BITS)
+    }
+
+    #[inline(always)]
+    pub fn kind(self) -> u32 {
+        self.head % (1 << kind::BITS)
+    }
 }
 
 /// Where a row's parts end. They start where those of the row before end.
@@ -103,7 +113,7 @@ impl Batch {
     }
 
     /// The row at `index`.
-    #[inline]
+    #[inline(always)]
     pub fn row(&self, index: usize) -> Row<'_> {
         let before = index.checked_sub(1).map_or(RowEnds::default(), |before| self.rows[before]);
         Row { batch: self, before, ends: self.rows[index] }
@@ -131,7 +141,7 @@ impl Batch {
     }
 
     /// The hash of a field's name.
-    #[inline]
+    #[inline(always)]
     pub fn field_hash(&self, field: FieldId) -> u64 {
         self.fields[field.index()].hash
     }
@@ -149,7 +159,7 @@ impl Batch {
         }
         let (mut rows, mut items, mut text) = (Vec::new(), Vec::new(), String::new());
         for row in kept.into_iter().map(|index| self.row(index)) {
-            items.extend_from_slice(&self.items[row.item_range()]);
+            items.extend_from_slice(row.items());
             text.push_str(row.label().unwrap_or_default());
             let label = text.len() as u32;
             text.push_str(row.id().unwrap_or_default());
@@ -158,12 +168,27 @@ impl Batch {
         (self.rows, self.items, self.labels_and_ids) = (rows, items, text);
     }
 
+    /// The part of `extra` that holds an item's value.
+    #[inline(always)]
+    pub(super) fn extra_of(&self, item: Item) -> &[u32] {
+        let at = item.payload as usize;
+        let length = match item.kind() {
+            kind::WORD | kind::CATEGORY => return &[],
+            number if number & !kind::QUOTED == kind::INTEGER => return &[],
+            number if number & !kind::QUOTED == kind::LONG_INTEGER => 3,
+            kind::CODE | kind::PHRASE => 2 + self.extra[at + 1] as usize,
+            kind::VECTOR => 1 + 2 * self.extra[at] as usize,
+            _ => 2,
+        };
+        &self.extra[at..at + length]
+    }
+
     /// `None` only for an item that points outside the batch.
     #[inline(always)]
     pub(super) fn value(&self, item: Item) -> Option<Value<'_>> {
         let at = item.payload as usize;
         let float = || Some(float(*self.extra.get(at..)?.first_chunk()?));
-        let kind = item.head & ((1 << kind::BITS) - 1);
+        let kind = item.kind();
         Some(match kind {
             kind::INTEGER => Value::Number { number: f64::from(item.payload as i32).into(), quoted: false },
             kind::WORD => Value::Word(item.payload),
@@ -233,10 +258,10 @@ impl<'a> Row<'a> {
         self.json(self.ends.label, self.ends.id)
     }
 
-    /// The features, in the order written.
+    /// The features: categories, small integers and then the rest, each in the order written.
     #[inline(always)]
     pub fn values(&self) -> Values<'a> {
-        Values { batch: self.batch, items: &self.batch.items[self.item_range()] }
+        Values { batch: self.batch, items: self.items() }
     }
 
     /// A hash of the row, whatever its key order or format.
@@ -248,9 +273,9 @@ impl<'a> Row<'a> {
         [id, features, self.weight().to_bits().into()].into_iter().fold(label, hash::combine)
     }
 
-    #[inline]
-    fn item_range(&self) -> Range<usize> {
-        self.before.items as usize..self.ends.items as usize
+    #[inline(always)]
+    pub(super) fn items(&self) -> &'a [Item] {
+        &self.batch.items[self.before.items as usize..self.ends.items as usize]
     }
 
     #[inline]
@@ -266,15 +291,43 @@ pub struct Values<'a> {
 }
 
 impl<'a> Values<'a> {
-    /// Takes all the [`Value::Word`]s that come next, each with its field and that field's hash.
+    /// Takes the [`Value::Word`]s and [`Value::Category`]s that come next, up to the first of a
+    /// field that is not wanted. A loop over one kind of value is far quicker than one over all.
     #[inline(always)]
-    pub fn words(&mut self) -> impl ExactSizeIterator<Item = (FieldId, u64, u32)> + use<'a> {
-        let count = self.items.iter().take_while(|item| item.head % (1 << kind::BITS) == kind::WORD).count();
-        let (words, fields);
-        ((words, self.items), fields) = (self.items.split_at(count), &self.batch.fields[..]);
-        words.iter().map(|item| {
-            (FieldId(item.head >> kind::BITS), fields[(item.head >> kind::BITS) as usize].hash, item.payload)
-        })
+    pub fn categories<F: Fn(FieldId) -> bool>(
+        &mut self,
+        is_wanted: F,
+    ) -> impl ExactSizeIterator<Item = (FieldId, u32)> + use<'a, F> {
+        let run = self.run(|item| item.kind() <= kind::CATEGORY && is_wanted(item.field()));
+        run.iter().map(|item| (item.field(), item.payload))
+    }
+
+    /// The same for small whole numbers that did not come as strings.
+    #[inline(always)]
+    pub fn integers<F: Fn(FieldId) -> bool>(
+        &mut self,
+        is_wanted: F,
+    ) -> impl ExactSizeIterator<Item = (FieldId, i32)> + Clone + use<'a, F> {
+        let run = self.run(|item| item.kind() == kind::INTEGER && is_wanted(item.field()));
+        run.iter().map(|item| (item.field(), item.payload as i32))
+    }
+
+    /// The same for other such numbers, but for integers too long for an `f64`.
+    #[inline(always)]
+    pub fn floats<F: Fn(FieldId) -> bool>(
+        &mut self,
+        is_wanted: F,
+    ) -> impl ExactSizeIterator<Item = (FieldId, f64)> + Clone + use<'a, F> {
+        let (run, extra) =
+            (self.run(|item| item.kind() == kind::FLOAT && is_wanted(item.field())), &self.batch.extra[..]);
+        run.iter().map(|item| (item.field(), float([0, 1].map(|half| extra[item.payload as usize + half]))))
+    }
+
+    #[inline(always)]
+    fn run(&mut self, belongs: impl Fn(&Item) -> bool) -> &'a [Item] {
+        let run;
+        (run, self.items) = self.items.split_at(self.items.iter().take_while(|item| belongs(item)).count());
+        run
     }
 }
 
@@ -285,7 +338,7 @@ impl<'a> Iterator for Values<'a> {
     fn next(&mut self) -> Option<Self::Item> {
         let item = *self.items.split_off_first()?;
         let value = self.batch.value(item).expect("a batch's items point inside it");
-        Some((FieldId(item.head >> kind::BITS), value))
+        Some((item.field(), value))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
@@ -360,7 +413,7 @@ impl<'a> Vector<'a> {
 
     /// Each number with its position. A position that held `null` is left out.
     #[inline]
-    pub fn numbers(self) -> impl Iterator<Item = (usize, f64)> + use<'a> {
+    pub fn numbers(self) -> impl Iterator<Item = (usize, f64)> + Clone + use<'a> {
         self.0.iter().map(|&bits| float(bits)).enumerate().filter(|(_, value)| !value.is_nan())
     }
 }

@@ -5,7 +5,9 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::batch::{Field, Item, RowEnds, kind};
 use super::date::Moment;
-use super::{Batch, Fault, FaultCode, FieldId, Number, Row, Token, TokenKind, Value, hash, spells_number, words};
+use super::{
+    Batch, Fault, FaultCode, FieldId, KeySet, Number, Row, Token, TokenKind, Value, hash, spells_number, words,
+};
 
 /// All of a row but its features.
 #[derive(Clone, Copy, Debug)]
@@ -25,13 +27,10 @@ impl Default for RowHeader<'_> {
 }
 
 impl RowHeader<'_> {
-    /// Sets the weight from its spelling.
-    pub fn set_weight(&mut self, spelling: &str) -> Result<(), Fault> {
+    /// Reads a weight from its spelling.
+    pub fn read_weight(spelling: &str) -> Result<f32, Fault> {
         match Number::parse(spelling) {
-            Some(Number { value, .. }) if value >= 0.0 => {
-                self.weight = (value as f32).min(f32::MAX);
-                Ok(())
-            }
+            Some(Number { value, .. }) if value >= 0.0 => Ok((value as f32).min(f32::MAX)),
             _ => Err(Fault::new(
                 FaultCode::InvalidWeight,
                 format!("a weight must be a finite number that is not negative, not {}", super::excerpt(spelling)),
@@ -41,6 +40,9 @@ impl RowHeader<'_> {
 }
 
 /// Builds a [`Batch`]: add a row's values, then end or abandon the row.
+///
+/// A row's categories are put first and its small integers next, so that whoever reads it meets long runs of
+/// one kind whatever the order of its keys.
 #[derive(Default)]
 pub struct BatchBuilder {
     batch: Batch,
@@ -48,21 +50,37 @@ pub struct BatchBuilder {
     field_ids: HashTable<(u64, FieldId)>,
     /// The length of `batch.extra` when the last row ended.
     extra_end: usize,
+    /// The row's small integers, and its other values that are not categories.
+    integers: Vec<Item>,
+    others: Vec<Item>,
+    /// Its categories without words, each of which counts once.
+    bagged: KeySet,
     scratch: String,
 }
 
 impl BatchBuilder {
     /// A builder for about `input_bytes` of input whose lines count from `first_line`.
     pub fn new(first_line: u64, input_bytes: usize) -> Self {
+        let mut builder = Self::with_capacity(input_bytes / 10);
+        builder.batch.first_line = first_line;
+        builder
+    }
+
+    /// A builder for about this many values.
+    pub fn with_capacity(values: usize) -> Self {
         const USUAL_FIELDS: usize = 56;
         let batch = Batch {
-            first_line,
             fields: Vec::with_capacity(USUAL_FIELDS),
             field_names: String::with_capacity(USUAL_FIELDS * 8),
-            items: Vec::with_capacity(input_bytes / 10),
+            items: Vec::with_capacity(values),
             ..Batch::default()
         };
-        Self { batch, field_ids: HashTable::with_capacity(USUAL_FIELDS), ..Self::default() }
+        Self {
+            batch,
+            field_ids: HashTable::with_capacity(USUAL_FIELDS),
+            integers: Vec::with_capacity(USUAL_FIELDS),
+            ..Self::default()
+        }
     }
 
     /// Makes the batch keep the text behind its hashes, for explanations.
@@ -74,15 +92,17 @@ impl BatchBuilder {
     #[inline(always)]
     pub fn field(&mut self, name: &str) -> FieldId {
         let hash = hash::bytes(name.as_bytes());
-        match self.field_ids.find(hash, |known| known.0 == hash) {
-            Some(&(_, field)) => field,
-            None => self.add_field(name, hash),
-        }
+        self.known_field(hash).unwrap_or_else(|| self.add_field(name, hash))
+    }
+
+    #[inline(always)]
+    fn known_field(&self, hash: u64) -> Option<FieldId> {
+        self.field_ids.find(hash, |known| known.0 == hash).map(|known| known.1)
     }
 
     #[inline(never)]
     fn add_field(&mut self, name: &str, hash: u64) -> FieldId {
-        let field = if unicode_normalization::is_nfc(name) {
+        let field = if words::is_composed(name) {
             self.batch.field_names.push_str(name);
             self.batch.fields.push(Field { hash, name_end: self.batch.field_names.len() as u32 });
             FieldId(self.batch.fields.len() as u32 - 1)
@@ -116,8 +136,14 @@ impl BatchBuilder {
         self.push(field, kind::WORD, hash::value(word));
     }
 
+    /// Adds ASCII text. The same as [`Self::category`], but quicker, and it keeps no spelling.
+    #[inline(always)]
+    pub fn ascii_category(&mut self, field: FieldId, text: &[u8]) {
+        self.push_category(field, hash::value(text));
+    }
+
     /// Adds a number.
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self, field: FieldId, number: Number) {
         self.push_number(field, number, 0);
     }
@@ -136,23 +162,19 @@ impl BatchBuilder {
 
     /// Adds all the values of a row of another batch.
     pub fn copy_values(&mut self, row: Row<'_>) {
-        for (field, value) in row.values() {
-            let field = self.field(row.batch().field_name(field));
-            let at = self.batch.extra.len() as u32;
-            match value {
-                Value::Word(word) => self.push(field, kind::WORD, word),
-                Value::Category(exact) => self.push(field, kind::CATEGORY, exact),
-                Value::Number { number, quoted } => self.push_number(field, number, kind::QUOTED * u32::from(quoted)),
-                Value::Time(seconds) => self.push_time(field, seconds),
-                Value::Text { exact, tokens, is_phrase } => {
-                    self.push(field, if is_phrase { kind::PHRASE } else { kind::CODE }, at);
-                    self.batch.extra.extend([exact, tokens.len() as u32]);
-                    self.batch.extra.extend(tokens.iter().map(|token| token.0));
-                }
-                Value::Vector(vector) => {
-                    self.push(field, kind::VECTOR, at);
-                    self.batch.extra.push(vector.dimensions() as u32);
-                    self.batch.extra.extend(vector.0.as_flattened());
+        let source = row.batch();
+        for &item in row.items() {
+            let hash = source.field_hash(item.field());
+            // Batches of one stream mostly number their fields alike.
+            let field = match self.batch.fields.get(item.field().index()) {
+                Some(same_place) if same_place.hash == hash => item.field(),
+                _ => self.known_field(hash).unwrap_or_else(|| self.add_field(source.field_name(item.field()), hash)),
+            };
+            match source.extra_of(item) {
+                [] => self.push(field, item.kind(), item.payload),
+                extra => {
+                    self.push(field, item.kind(), self.batch.extra.len() as u32);
+                    self.batch.extra.extend_from_slice(extra);
                 }
             }
         }
@@ -163,7 +185,7 @@ impl BatchBuilder {
     pub fn category(&mut self, field: FieldId, text: &str) {
         if !text.is_empty() {
             let exact = self.exact_hash(text);
-            self.push(field, kind::CATEGORY, exact);
+            self.push_category(field, exact);
         }
     }
 
@@ -178,6 +200,11 @@ impl BatchBuilder {
     #[inline]
     pub fn end_row(&mut self, line: u64, header: RowHeader<'_>) {
         let batch = &mut self.batch;
+        batch.items.append(&mut self.integers);
+        if !self.others.is_empty() {
+            batch.items.append(&mut self.others);
+        }
+        self.bagged.clear();
         batch.labels_and_ids.push_str(header.label);
         let label = batch.labels_and_ids.len() as u32;
         batch.labels_and_ids.push_str(header.id);
@@ -195,6 +222,9 @@ impl BatchBuilder {
     pub fn abandon_row(&mut self) {
         self.batch.items.truncate(self.batch.rows.last().map_or(0, |row| row.items as usize));
         self.batch.extra.truncate(self.extra_end);
+        self.integers.clear();
+        self.others.clear();
+        self.bagged.clear();
     }
 
     /// The rows that were ended.
@@ -228,10 +258,23 @@ impl BatchBuilder {
 
     #[inline(always)]
     fn push(&mut self, field: FieldId, kind: u32, payload: u32) {
-        self.batch.items.push(Item { head: field.0 << kind::BITS | kind, payload });
+        let item = Item { head: field.0 << kind::BITS | kind, payload };
+        match kind {
+            kind::WORD | kind::CATEGORY => self.batch.items.push(item),
+            kind::INTEGER => self.integers.push(item),
+            _ => self.others.push(item),
+        }
     }
 
-    #[inline]
+    #[inline(always)]
+    fn push_category(&mut self, field: FieldId, exact: u32) {
+        let mixed = (u64::from(exact) << 32 | u64::from(field.0)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        if self.bagged.insert(mixed ^ mixed >> 40) {
+            self.push(field, kind::CATEGORY, exact);
+        }
+    }
+
+    #[inline(always)]
     fn push_number(&mut self, field: FieldId, Number { value, digits }: Number, quoted: u32) {
         if f64::from(value as i32) == value {
             return self.push(field, kind::INTEGER | quoted, value as i32 as u32);
@@ -315,7 +358,7 @@ impl BatchBuilder {
     /// An accent is the same whether it is a character of its own or part of the letter.
     #[inline]
     fn exact_hash(&mut self, text: &str) -> u32 {
-        if text.is_ascii() || unicode_normalization::is_nfc(text) {
+        if words::is_composed(text) {
             return self.hash_value(text);
         }
         self.hash_value(&text.nfc().collect::<String>())

@@ -114,7 +114,7 @@ impl Batch {
                     Some(Value::Vector(vector)) => vector.numbers().all(|(_, x)| x.is_finite()),
                     other => other.is_some(),
                 };
-                is_finite && ((item.head >> kind::BITS) as usize) < self.fields.len()
+                is_finite && item.field().index() < self.fields.len()
             })
     }
 }

@@ -16,6 +16,7 @@ pub struct Number {
 
 impl Number {
     /// Reads a decimal spelling. `None` if it is not one, or is not finite.
+    #[inline]
     pub fn parse(spelling: &str) -> Option<Self> {
         // Adding zero turns -0 into 0.
         let value = spelling.parse::<f64>().ok().filter(|value| value.is_finite())? + 0.0;
@@ -33,9 +34,12 @@ impl Number {
     }
 
     /// Whether the number is whole, and so may be an id.
-    #[inline]
+    #[inline(always)]
     pub fn is_integer(self) -> bool {
-        self.value == self.value as i64 as f64 || self.value.abs() >= FIRST_INEXACT_INTEGER
+        // Adding this rounds a fraction away.
+        const NO_FRACTIONS: f64 = FIRST_INEXACT_INTEGER / 2.0;
+        let size = self.value.abs();
+        (size + NO_FRACTIONS - NO_FRACTIONS == size) | (size >= NO_FRACTIONS)
     }
 
     /// The number as a category: the same as the string that spells it most plainly.

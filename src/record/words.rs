@@ -3,9 +3,11 @@
 //! Text is normalised (NFKC) and case-folded. A word is a run of letters, digits and marks.
 //! Where a script has no spaces each character is a word, so that word pairs are its bigrams.
 
+use std::sync::OnceLock;
+
 use bytemuck::{Pod, Zeroable};
 use caseless::Caseless;
-use unicode_normalization::char::is_combining_mark;
+use unicode_normalization::char::{canonical_combining_class, is_combining_mark};
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfkc_quick};
 
 use super::hash;
@@ -80,10 +82,45 @@ fn classify(c: char) -> Class {
         '!'..='\x7f' => Class::Symbol,
         '\u{3400}'..='\u{9fff}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{3ffff}' => Class::Ideograph,
         '\u{e00}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3040}'..='\u{30ff}' => Class::UnspacedLetter,
-        _ if c.is_alphanumeric() || is_combining_mark(c) => Class::Letter,
+        _ if Traits::of(c).is_letter => Class::Letter,
         _ if c.is_whitespace() => Class::Space,
         _ => Class::Symbol,
     }
+}
+
+/// What Unicode's tables say about a character. Asking them takes ten times as long as this.
+#[derive(Clone, Copy)]
+struct Traits {
+    is_letter: bool,
+    /// What it folds to, if that is one character and no neighbour can change either.
+    folded: Option<char>,
+}
+
+impl Traits {
+    #[inline(always)]
+    fn of(c: char) -> Self {
+        const PAGE: usize = 256;
+        /// Filled as their scripts turn up.
+        static PAGES: [OnceLock<Box<[Traits; PAGE]>>; char::MAX as usize / PAGE + 1] = [const { OnceLock::new() }; _];
+        let (page, place) = (c as usize / PAGE, c as usize % PAGE);
+        let look_up = |at| Self::look_up(char::from_u32((page * PAGE + at) as u32).unwrap_or_default());
+        PAGES[page].get_or_init(|| Box::new(std::array::from_fn(look_up)))[place]
+    }
+
+    fn look_up(c: char) -> Self {
+        let stands_alone = is_nfkc_quick([c].into_iter()) == IsNormalized::Yes
+            && canonical_combining_class(c) == 0
+            && !is_invisible(c);
+        let mut folded = [c].into_iter().default_case_fold();
+        let folded = folded.next().filter(|_| stands_alone && folded.next().is_none());
+        Self { is_letter: c.is_alphanumeric() || is_combining_mark(c), folded }
+    }
+}
+
+/// Whether `text` is in normal form C.
+#[inline]
+pub(super) fn is_composed(text: &str) -> bool {
+    text.is_ascii() || text.chars().all(|c| Traits::of(c).folded.is_some()) || unicode_normalization::is_nfc(text)
 }
 
 /// Soft hyphens, joiners, direction marks and variation selectors change only the look of text.
@@ -99,10 +136,15 @@ pub(super) fn fold(text: &str, folded: &mut String) {
     } else {
         // Mostly-ASCII text pays for Unicode only in the words that need it.
         for piece in text.split_inclusive(' ') {
-            let visible = piece.chars().filter(|&c| !is_invisible(c));
+            let (start, visible) = (folded.len(), piece.chars().filter(|&c| !is_invisible(c)));
             if piece.is_ascii() {
                 folded.push_str(piece);
-            } else if is_nfkc_quick(piece.chars()) == IsNormalized::Yes {
+                continue;
+            } else if piece.chars().all(|c| Traits::of(c).folded.map(|c| folded.push(c)).is_some()) {
+                continue;
+            }
+            folded.truncate(start);
+            if is_nfkc_quick(piece.chars()) == IsNormalized::Yes {
                 folded.extend(visible.default_case_fold());
             } else {
                 folded.extend(visible.nfkc().default_case_fold());

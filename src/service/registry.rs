@@ -9,8 +9,8 @@ use parking_lot::RwLock;
 
 use super::entry::Control;
 use super::family::{Family, Member};
-use super::requests::cores;
 use super::{Code, Error, Result, Service, blocking};
+use crate::cpu::cores;
 use crate::model::Spec;
 
 /// How long a request waits for recovery before it is told to come back.

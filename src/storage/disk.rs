@@ -10,6 +10,8 @@ pub trait DiskFile: Write + Send {
     fn sync(&mut self) -> io::Result<()>;
     /// Cuts it to `length`.
     fn truncate(&mut self, length: u64) -> io::Result<()>;
+    /// Says that its synced contents will not be read soon.
+    fn forget(&self) {}
 }
 
 /// A file system. A new, renamed or removed name is durable once its directory is synced.
@@ -49,6 +51,11 @@ impl DiskFile for File {
 
     fn truncate(&mut self, length: u64) -> io::Result<()> {
         self.set_len(length)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn forget(&self) {
+        _ = rustix::fs::fadvise(self, 0, None, rustix::fs::Advice::DontNeed);
     }
 }
 

@@ -1,6 +1,7 @@
 //! Hashed tables: the sharded weight table, and the lazily backed array under it.
 
 mod paged;
+mod sharded;
 mod table;
 
 pub use paged::{Frozen, Paged, prefetch};

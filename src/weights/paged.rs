@@ -7,10 +7,12 @@ use std::ops::Range;
 use bytemuck::Pod;
 use memmap2::MmapMut;
 
+use crate::cpu::cores;
+
 /// Writes are tracked, and cells saved, in blocks of this many.
 const BLOCK_CELLS: usize = u64::BITS as usize;
-/// Once one block in this many is written, about half the array is in memory anyway.
-const DENSE_FROM_ONE_IN: usize = 8;
+/// Once one block in this many is written, over a quarter of the array is in memory anyway.
+const DENSE_FROM_ONE_IN: usize = 16;
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 const END_OF_BLOCKS: u32 = u32::MAX;
 
@@ -20,6 +22,8 @@ const END_OF_BLOCKS: u32 = u32::MAX;
 /// to huge pages, which make random access much faster, and stops tracking writes.
 pub struct Paged<C> {
     memory: MmapMut,
+    /// Of `memory`, which gives it out only through a reference to all its bytes.
+    address: usize,
     len: usize,
     /// A bit for each block that has been written, or `None` once the array is dense.
     written: Option<Vec<u64>>,
@@ -43,8 +47,10 @@ impl<C: Pod + Send> Paged<C> {
     /// An array of at least `len` cells.
     pub fn new(len: usize) -> io::Result<Self> {
         let blocks = len.div_ceil(BLOCK_CELLS);
+        let mut memory = MmapMut::map_anon(blocks * BLOCK_CELLS * size_of::<C>())?;
         Ok(Self {
-            memory: MmapMut::map_anon(blocks * BLOCK_CELLS * size_of::<C>())?,
+            address: memory.as_mut_ptr() as usize,
+            memory,
             len: blocks * BLOCK_CELLS,
             written: Some(vec![0; blocks.div_ceil(64)]),
             written_count: 0,
@@ -62,6 +68,11 @@ impl<C: Pod + Send> Paged<C> {
     #[inline(always)]
     pub fn cells_mut(&mut self) -> &mut [C] {
         bytemuck::cast_slice_mut(&mut self.memory[..self.len * size_of::<C>()])
+    }
+
+    /// All cells, for a caller that has its own way to keep writers apart.
+    pub(super) fn raw_cells(&self) -> *mut [C] {
+        std::ptr::slice_from_raw_parts_mut(self.address as *mut C, self.len)
     }
 
     /// Whether [`Self::will_write`] has nothing left to do.
@@ -83,8 +94,11 @@ impl<C: Pod + Send> Paged<C> {
         let Some(written) = &mut self.written else { return };
         for block in cells.start / BLOCK_CELLS..cells.end.div_ceil(BLOCK_CELLS) {
             let (word, bit) = (&mut written[block / 64], 1 << (block % 64));
-            self.written_count += usize::from(*word & bit == 0);
-            *word |= bit;
+            if *word & bit == 0 {
+                (*word, self.written_count) = (*word | bit, self.written_count + 1);
+                // A page that is read before it is written faults twice, and stops every core.
+                self.memory[cells_of(block as u32).start * size_of::<C>()] = 0;
+            }
         }
         if self.written_count * DENSE_FROM_ONE_IN * BLOCK_CELLS > self.len {
             self.become_dense();
@@ -104,11 +118,16 @@ impl<C: Pod + Send> Paged<C> {
         if self.memory.len() >= HUGE_PAGE_BYTES
             && let Ok(mut memory) = huge_pages(self.memory.len())
         {
-            for cells in self.blocks_in_use().into_iter().map(cells_of) {
-                let bytes = cells.start * size_of::<C>()..cells.end * size_of::<C>();
-                memory[bytes.clone()].copy_from_slice(&self.memory[bytes]);
-            }
-            self.memory = memory;
+            let (blocks, block_bytes) = (self.blocks_in_use(), BLOCK_CELLS * size_of::<C>());
+            let source = &self.memory[..];
+            fill_in_parts(&mut memory, block_bytes, |first, part| {
+                let in_part = first..first + part.len() / block_bytes;
+                for block in blocks.iter().map(|&block| block as usize).filter(|block| in_part.contains(block)) {
+                    part[(block - first) * block_bytes..][..block_bytes]
+                        .copy_from_slice(&source[block * block_bytes..][..block_bytes]);
+                }
+            });
+            (self.address, self.memory) = (memory.as_mut_ptr() as usize, memory);
         }
         self.written = None;
     }
@@ -137,9 +156,12 @@ impl<C: Pod + Send> Paged<C> {
         let blocks = self.blocks_in_use();
         let block_bytes = BLOCK_CELLS * size_of::<C>();
         let mut memory = huge_pages(blocks.len() * block_bytes)?;
-        for (copy, &block) in memory.chunks_exact_mut(block_bytes).zip(&blocks) {
-            copy.copy_from_slice(bytemuck::cast_slice(&self.cells()[cells_of(block)]));
-        }
+        let source = &self.memory[..];
+        fill_in_parts(&mut memory[..blocks.len() * block_bytes], block_bytes, |first, part| {
+            for (copy, &block) in part.chunks_exact_mut(block_bytes).zip(&blocks[first..]) {
+                copy.copy_from_slice(&source[block as usize * block_bytes..][..block_bytes]);
+            }
+        });
         Ok(Box::new(FrozenBlocks::<C> { blocks, memory, cell: PhantomData }))
     }
 
@@ -196,13 +218,15 @@ impl<C: Pod + Send> Frozen for FrozenBlocks<C> {
 }
 
 /// Asks the processor to start loading `cell`, which hides most of the wait for memory.
+///
+/// It goes to the second-level cache, which can wait for more lines at once than the first.
 #[inline(always)]
 #[allow(unsafe_code)]
 pub fn prefetch<C>(cell: *const C) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, whatever the address, and every x86-64 processor has SSE.
     unsafe {
-        std::arch::x86_64::_mm_prefetch(cell.cast(), std::arch::x86_64::_MM_HINT_T0);
+        std::arch::x86_64::_mm_prefetch(cell.cast(), std::arch::x86_64::_MM_HINT_T1);
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = cell;
@@ -219,6 +243,20 @@ fn huge_pages(bytes: usize) -> io::Result<MmapMut> {
     #[cfg(target_os = "linux")]
     let _ = memory.advise_range(memmap2::Advice::HugePage, 0, bytes - bytes % HUGE_PAGE_BYTES);
     Ok(memory)
+}
+
+/// Gives `fill` each part of new memory, with the number of its first block.
+///
+/// Learning waits meanwhile, mostly for the system to provide pages, and several cores shorten that.
+fn fill_in_parts(memory: &mut [u8], block_bytes: usize, fill: impl Fn(usize, &mut [u8]) + Sync) {
+    const MAX_THREADS: usize = 8;
+    let part_blocks = (memory.len().div_ceil(cores().min(MAX_THREADS)).max(4 * HUGE_PAGE_BYTES)).div_ceil(block_bytes);
+    let (mut parts, fill) = ((0..).step_by(part_blocks).zip(memory.chunks_mut(part_blocks * block_bytes)), &fill);
+    std::thread::scope(|scope| {
+        let own = parts.next();
+        parts.for_each(|(first, part)| drop(scope.spawn(move || fill(first, part))));
+        own.into_iter().for_each(|(first, part)| fill(first, part));
+    });
 }
 
 fn cells_of(block: u32) -> Range<usize> {

@@ -11,16 +11,16 @@ use serde_json::{Value, json};
 /// Each row's digest, and each rejection's line and detail; or why nothing could be read.
 type Read = Result<(Vec<u64>, Vec<(u64, String)>), String>;
 
-fn read_in_pieces(decoder: Decoder, bytes: &[u8], piece: usize) -> Read {
+fn read_in_chunks(decoder: Decoder, bytes: &[u8], piece: usize, records: usize) -> Read {
     let (decoder, mut digests, mut rejected) = (Arc::new(decoder), Vec::new(), Vec::new());
     let mut framer = Framer::new(decoder.clone());
     for piece in bytes.chunks(piece).map(Some).chain([None]) {
         match piece {
-            Some(piece) => framer.push(piece),
+            Some(piece) => framer.push(piece.to_vec().into()),
             None => framer.finish(),
         }
         .map_err(|fault| fault.detail)?;
-        while let Some(chunk) = framer.take(3) {
+        while let Some(chunk) = framer.take(records) {
             let (decoded, mut logged) = (decoder.decode(&chunk), Vec::new());
             decoded.batch.encode(&mut logged);
             digests.extend(Batch::decode(&mut Reader(&logged)).unwrap().rows().map(|row| row.digest()));
@@ -33,7 +33,7 @@ fn read_in_pieces(decoder: Decoder, bytes: &[u8], piece: usize) -> Read {
 /// Also checks that it makes no difference how the bytes arrive.
 fn read(format: Format, text: impl AsRef<[u8]>) -> Read {
     let [whole, bytewise] =
-        [usize::MAX, 1].map(|piece| read_in_pieces(Decoder { format, ..Decoder::default() }, text.as_ref(), piece));
+        [usize::MAX, 1].map(|piece| read_in_chunks(Decoder { format, ..Decoder::default() }, text.as_ref(), piece, 3));
     assert_eq!(whole, bytewise);
     whole
 }
@@ -178,5 +178,54 @@ proptest! {
     #[test]
     fn any_text_reads_the_same_in_any_pieces(text in "(a,b\n)?([ab01,;\" |:.\n\\[\\]{}é]|\r\n){0,40}", format in prop::sample::select(vec![Format::Csv, Format::Json, Format::Vw, Format::Libsvm])) {
         _ = read(format, text);
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(2), ..ProptestConfig::default() })]
+
+    /// A decoder that keeps spellings, for explaining, takes none of the quick ways.
+    #[test]
+    fn the_quick_ways_read_what_the_slow_ones_do(
+        rows in prop::collection::vec(
+            prop::collection::vec((0..9usize, "-?[0-9]{1,10}(\\.[0-9]{1,10})?(e-2)?|[a-z0-9]{1,18}|[a-cA=é.]{1,5}|nan"), 9),
+            60,
+        ),
+        shuffles: bool,
+    ) {
+        const KEYS: [&str; 9] = ["a", "b1", "a_key_of_some_length", "é", "d", "e", "f", "g", "h"];
+        let join = |separator: &str, cell: &dyn Fn(usize, &str) -> String| -> Vec<String> {
+            let cells = |row: &Vec<(usize, String)>| -> Vec<_> {
+                row.iter().enumerate().map(|(at, (key, value))| cell(if shuffles { *key } else { at }, value)).collect()
+            };
+            rows.iter().map(|row| cells(row).join(separator)).collect()
+        };
+        let json = |key: usize, value: &str| match value.parse::<f64>() {
+            Ok(number) if number.is_finite() && key < 7 => format!("\"{}\":{value}", KEYS[key]),
+            _ => format!("\"{}\": \"{value}\"", KEYS[key]),
+        };
+        let vw = |key: usize, value: &str| if key < 4 { format!("{}:{value}", KEYS[key]) } else { value.to_owned() };
+        let files = [
+            (Format::Ndjson, "", join(",", &json).iter().map(|row| format!("{{{row},\"n\":{{{row}}}}}\n")).collect::<String>()),
+            (Format::Vw, "", join(" ", &vw).iter().map(|row| format!("1 |n {row} |m {row}\n")).collect()),
+            (Format::Csv, "a,b,c,d,e,f,g,h,i\n", join(",", &|_, value| value.into()).join("\n")),
+        ];
+        for (format, header, text) in files {
+            let [quick, slow] = [false, true].map(|keeps_spellings| {
+                let decoder = Decoder { format, keeps_spellings, ..Decoder::default() };
+                read_in_chunks(decoder, format!("{header}{text}").as_bytes(), 5000, usize::MAX)
+            });
+            prop_assert_eq!(quick, slow);
+        }
+    }
+
+    #[test]
+    fn a_short_decimal_is_the_nearest_float(spellings in prop::collection::vec("-?(0|[1-9][0-9]{0,8})\\.[0-9]{1,9}", 200)) {
+        let exact = |spelling: &String| format!("{:e}", spelling.parse::<f64>().unwrap());
+        let line = |numbers: Vec<String>| format!("{{\"v\":[{}]}}", numbers.join(","));
+        let pairs = |numbers: Vec<String>| (1..).zip(numbers).fold("1".to_owned(), |line, (at, x)| format!("{line} {at}:{x}"));
+        let [plain, with_exponents] = [spellings.clone(), spellings.iter().map(exact).collect()];
+        prop_assert_eq!(read(Format::Ndjson, line(plain.clone())), read(Format::Ndjson, line(with_exponents.clone())));
+        prop_assert_eq!(read(Format::Libsvm, pairs(plain)), read(Format::Libsvm, pairs(with_exponents)));
     }
 }

@@ -174,3 +174,25 @@ fn heavy_examples_give_the_same_bits_however_they_are_sent() {
     stream.iter().for_each(|example| drop(server.ask("/models/single/learn?top=1", example)));
     assert!(server.model_file("batch") == server.model_file("single"));
 }
+
+#[test]
+fn a_model_is_the_same_with_and_without_avx2() {
+    let servers = [Server::new(), Server::with_settings(&[("NO_AVX2", "1")])];
+    for (position, spec) in every_spec().into_iter().enumerate() {
+        let (name, stream) = (format!("m{position}"), examples(spec["task"].as_str().unwrap(), 200, 1));
+        let [wide, narrow] =
+            servers.each_ref().map(|server| (server.run(&name, spec.clone(), &stream), server.model_file(&name)));
+        assert!(wide == narrow, "{spec}");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_allocator_leaves_huge_pages_to_the_tables() {
+    let server = Server::new();
+    let huge_pages = |process: &str| {
+        let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+        status.lines().find(|line| line.starts_with("THP_enabled")).map(str::to_owned)
+    };
+    assert_eq!(huge_pages(&server.id().to_string()), huge_pages("self"));
+}

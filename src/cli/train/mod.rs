@@ -134,11 +134,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         reading.progress.note(&format!("warning: every example has the weight 1; is \"{field}\" the right field?"));
     }
     for pass in 1..=passes {
-        let mut learn = |batch: &Batch| candidates.learn(batch, if pass == 1 { Scoring::Fresh } else { Scoring::Skip });
+        let learn = |batch: Batch| candidates.learn(&batch, if pass == 1 { Scoring::Fresh } else { Scoring::Skip });
         if args.shuffle {
-            training.for_each_shuffled(&mut rng, &mut learn)?;
+            training.for_each_shuffled(&mut rng, learn)?;
         } else if pass > 1 {
-            training.for_each(|batch| learn(&batch))?;
+            training.for_each(learn)?;
         }
         if !candidates.end_pass(pass, &mut held_out, args.early_stop)? {
             break;

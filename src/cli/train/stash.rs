@@ -3,17 +3,20 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 
 use fastrand::Rng;
 
 use crate::record::{Batch, BatchBuilder, Reader, Row, RowHeader};
 
 /// A stash with no more values than this is shuffled in memory.
-const IN_MEMORY_VALUES: usize = 1 << 19;
+const IN_MEMORY_VALUES: usize = 1 << 20;
 /// A larger one is dealt into this many at random, and each of those is shuffled in turn.
-const PILES: usize = 48;
+const PILES: usize = 100;
 /// Rows that are copied one by one are passed on in batches of about this many values.
 const BATCH_VALUES: usize = 1 << 13;
+/// Enough to learn from while the next pile is read.
+const BATCHES_AHEAD: usize = IN_MEMORY_VALUES / BATCH_VALUES / 2;
 
 pub struct Stash {
     file: File,
@@ -25,8 +28,13 @@ pub struct Stash {
 }
 
 /// Collects single rows into batches.
-#[derive(Default)]
 struct Collector(BatchBuilder);
+
+impl Default for Collector {
+    fn default() -> Self {
+        Self(BatchBuilder::with_capacity(BATCH_VALUES + BATCH_VALUES / 16))
+    }
+}
 
 impl Collector {
     /// Returns a batch when one is full.
@@ -37,7 +45,7 @@ impl Collector {
     }
 
     fn take(&mut self) -> Batch {
-        std::mem::take(&mut self.0).finish()
+        std::mem::take(self).0.finish()
     }
 }
 
@@ -52,8 +60,7 @@ impl Stash {
         let length = bytes.len() as u64 - 8;
         bytes[..8].copy_from_slice(&length.to_le_bytes());
         (self.batches, self.rows) = (self.batches + 1, self.rows + batch.len());
-        self.values +=
-            batch.rows().map(|row| 2 + row.values().map(|(_, value)| value.size()).sum::<usize>()).sum::<usize>();
+        self.values += batch.size() + 2 * batch.len();
         self.file.write_all(&bytes)
     }
 
@@ -77,14 +84,23 @@ impl Stash {
     }
 
     /// Visits the rows in an order drawn evenly from all orders.
-    pub fn for_each_shuffled(&mut self, rng: &mut Rng, visit: &mut dyn FnMut(&Batch)) -> io::Result<()> {
+    pub fn for_each_shuffled(&mut self, rng: &mut Rng, visit: impl FnMut(Batch)) -> io::Result<()> {
+        let (sender, batches) = mpsc::sync_channel(BATCHES_AHEAD);
+        std::thread::scope(|scope| {
+            let shuffler = scope.spawn(move || self.shuffle(rng, &mut |batch| _ = sender.send(batch)));
+            batches.into_iter().for_each(visit);
+            shuffler.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+
+    fn shuffle(&mut self, rng: &mut Rng, visit: &mut dyn FnMut(Batch)) -> io::Result<()> {
         if self.values <= IN_MEMORY_VALUES || self.rows <= 1 {
             let (mut batches, mut collector) = (Vec::new(), Collector::default());
             self.for_each(|batch| batches.push(batch))?;
             let mut rows: Vec<Row<'_>> = batches.iter().flat_map(Batch::rows).collect();
             rng.shuffle(&mut rows);
-            rows.into_iter().filter_map(|row| collector.add(row)).for_each(|batch| visit(&batch));
-            visit(&collector.take());
+            rows.into_iter().filter_map(|row| collector.add(row)).for_each(&mut *visit);
+            visit(collector.take());
             return Ok(());
         }
         let new_pile = |_| Ok((Self::new(&self.folder)?, Collector::default()));
@@ -97,6 +113,6 @@ impl Stash {
             })
         })?;
         piles.iter_mut().try_for_each(|(pile, collector)| pile.push(&collector.take()))?;
-        piles.into_iter().try_for_each(|(mut pile, _)| pile.for_each_shuffled(rng, visit))
+        piles.into_iter().try_for_each(|(mut pile, _)| pile.shuffle(rng, visit))
     }
 }

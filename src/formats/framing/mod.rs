@@ -5,7 +5,7 @@ mod splitter;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use bytes::{Bytes, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use memchr::memchr2;
 pub(super) use splitter::Splitter;
 
@@ -16,42 +16,52 @@ use crate::record::Fault;
 /// A table's dialect is settled from at most this much.
 const SAMPLE_BYTES: usize = 256 << 10;
 
-/// A record's place in the stream.
+/// Fewer bytes than this are quicker to copy than to share.
+const SHARED_FROM_BYTES: usize = 4 << 10;
+
+/// A record's place in its piece.
 #[derive(Clone, Copy, Debug)]
 struct Span {
     line: u64,
-    start: u64,
-    end: u64,
+    start: usize,
+    end: usize,
     is_too_long: bool,
+}
+
+/// Some of a stream's bytes, and the records in them.
+#[derive(Clone, Debug)]
+struct Piece {
+    bytes: Bytes,
+    /// Never empty.
+    spans: VecDeque<Span>,
+    /// How many of the bytes are counted against it. Never 0.
+    size: usize,
 }
 
 /// One or more whole records of a stream. Blank lines are left out.
 #[derive(Clone, Debug)]
 pub struct Chunk {
-    bytes: Bytes,
-    /// The place of `bytes` in the stream.
-    offset: u64,
-    spans: Vec<Span>,
+    pieces: Vec<Piece>,
     pub(super) dialect: Option<Arc<Dialect>>,
 }
 
 impl Chunk {
     /// The number of the first record's line, from 1.
     pub fn first_line(&self) -> u64 {
-        self.spans[0].line
+        self.pieces[0].spans[0].line
     }
 
     /// The size in bytes.
     pub fn size(&self) -> usize {
-        self.bytes.len()
+        self.pieces.iter().map(|piece| piece.size).sum()
     }
 
     /// Each record with its line, or `None` for one that was too long.
     pub(super) fn records(&self) -> impl Iterator<Item = (u64, Option<&[u8]>)> {
-        self.spans.iter().map(|span| {
-            let range = (span.start - self.offset) as usize..(span.end - self.offset) as usize;
+        self.pieces.iter().flat_map(|piece| {
             // Files that were joined with `cat` have a mark at the start of each.
-            (span.line, (!span.is_too_long).then(|| without_byte_order_mark(&self.bytes[range])))
+            let record = |span: &Span| without_byte_order_mark(&piece.bytes[span.start..span.end]);
+            piece.spans.iter().map(move |span| (span.line, (!span.is_too_long).then(|| record(span))))
         })
     }
 }
@@ -59,12 +69,10 @@ impl Chunk {
 /// Collects bytes as they arrive and hands out whole records.
 pub struct Framer {
     decoder: Arc<Decoder>,
+    /// The start of a record whose end has not arrived.
     buffer: BytesMut,
-    /// The place of `buffer` in the stream, less what was dropped from over-long records.
-    offset: u64,
-    /// How much of `buffer` has been split.
-    split: usize,
-    spans: VecDeque<Span>,
+    ready: VecDeque<Piece>,
+    ready_bytes: usize,
     next_line: u64,
     /// `None` until the start of the stream has shown how to split it.
     splitter: Option<Splitter>,
@@ -78,7 +86,7 @@ pub struct Framer {
 impl Framer {
     /// The size that chunks aim for: large enough to hide the cost of handing one to a thread and
     /// of syncing it, small enough to stay near the processor.
-    pub const CHUNK_BYTES: usize = 384 << 10;
+    pub const CHUNK_BYTES: usize = 1 << 20;
 
     /// A framer for the decoder's format and limits.
     pub fn new(decoder: Arc<Decoder>) -> Self {
@@ -86,9 +94,8 @@ impl Framer {
         Self {
             decoder,
             buffer: BytesMut::new(),
-            offset: 0,
-            split: 0,
-            spans: VecDeque::new(),
+            ready: VecDeque::new(),
+            ready_bytes: 0,
             next_line: 1,
             splitter: is_lines.then(Splitter::lines),
             dialect: None,
@@ -98,7 +105,21 @@ impl Framer {
     }
 
     /// Adds the next bytes of the stream. An error means that none of it can be read.
-    pub fn push(&mut self, bytes: &[u8]) -> Result<(), Fault> {
+    pub fn push(&mut self, mut bytes: Bytes) -> Result<(), Fault> {
+        // Only the records at either end are copied. Those between stay where they are.
+        if bytes.len() >= SHARED_FROM_BYTES
+            && let Some(first_break) = memchr::memchr(b'\n', &bytes)
+        {
+            self.copy_in(&bytes.split_to(first_break + 1))?;
+            if self.buffer.is_empty() && self.ends_lines_with_cr == Some(false) {
+                let (spans, size) = self.split(&bytes, false);
+                self.keep(bytes.split_to(size), spans);
+            }
+        }
+        self.copy_in(&bytes)
+    }
+
+    fn copy_in(&mut self, bytes: &[u8]) -> Result<(), Fault> {
         let mut new = self.buffer.len();
         self.buffer.extend_from_slice(bytes);
         if self.ends_lines_with_cr.is_none() {
@@ -141,31 +162,45 @@ impl Framer {
         if self.splitter.is_none() {
             self.settle(has_sample, is_end)?;
         }
-        let Some(splitter) = &mut self.splitter else { return Ok(()) };
-        let limit = self.decoder.limits.line_bytes;
-        while let Some(found) = splitter.next(&self.buffer[self.split..], is_end, limit) {
-            let record = &self.buffer[self.split..][found.record.clone()];
-            let is_blank = without_byte_order_mark(record).trim_ascii_start().is_empty();
-            if !(std::mem::take(&mut self.is_discarding) || is_blank) {
-                let [start, end] =
-                    [found.record.start, found.record.end].map(|at| self.offset + (self.split + at) as u64);
-                self.spans.push_back(Span { line: self.next_line, start, end, is_too_long: record.len() > limit });
+        let mut buffer = std::mem::take(&mut self.buffer);
+        let (spans, size) = self.split(&buffer, is_end);
+        self.keep(buffer.split_to(size).freeze(), spans);
+        if let Some(splitter) = &mut self.splitter
+            && (self.is_discarding || buffer.len() > self.decoder.limits.line_bytes + 2)
+        {
+            buffer.clear();
+            splitter.forget_scanned();
+            if !std::mem::replace(&mut self.is_discarding, true) {
+                self.keep(Bytes::new(), [Span { line: self.next_line, start: 0, end: 0, is_too_long: true }].into());
             }
-            self.split += found.consumed;
+        }
+        self.buffer = buffer;
+        Ok(())
+    }
+
+    /// The whole records that `bytes` start with, and how many bytes they take.
+    fn split(&mut self, bytes: &[u8], is_end: bool) -> (VecDeque<Span>, usize) {
+        let (mut spans, mut size, limit) = (VecDeque::new(), 0, self.decoder.limits.line_bytes);
+        while let Some(found) = self.splitter.as_mut().and_then(|it| it.next(&bytes[size..], is_end, limit)) {
+            let (start, end) = (size + found.record.start, size + found.record.end);
+            let is_blank = without_byte_order_mark(&bytes[start..end]).trim_ascii_start().is_empty();
+            if !(std::mem::take(&mut self.is_discarding) || is_blank) {
+                spans.push_back(Span { line: self.next_line, start, end, is_too_long: end - start > limit });
+            }
+            size += found.consumed;
             self.next_line += found.lines;
         }
-        if self.is_discarding || self.buffer.len() - self.split > limit + 2 {
-            if !std::mem::replace(&mut self.is_discarding, true) {
-                let at = self.offset + self.split as u64;
-                self.spans.push_back(Span { line: self.next_line, start: at, end: at, is_too_long: true });
-            }
-            self.buffer.truncate(self.split);
-            splitter.forget_scanned();
+        (spans, size)
+    }
+
+    fn keep(&mut self, bytes: Bytes, spans: VecDeque<Span>) {
+        /// What a piece takes apart from its bytes.
+        const OVERHEAD_BYTES: usize = 200;
+        if !spans.is_empty() {
+            let size = bytes.len() + OVERHEAD_BYTES;
+            self.ready_bytes += size;
+            self.ready.push_back(Piece { bytes, spans, size });
         }
-        if self.spans.is_empty() {
-            self.hand_out(self.split);
-        }
-        Ok(())
     }
 
     fn settle(&mut self, has_sample: bool, is_end: bool) -> Result<(), Fault> {
@@ -175,7 +210,7 @@ impl Framer {
         }
         if self.decoder.format == Format::Json {
             let is_array = start[0] == b'[';
-            self.split = if is_array { self.buffer.len() - start.len() + 1 } else { 0 };
+            self.buffer.advance(if is_array { self.buffer.len() - start.len() + 1 } else { 0 });
             self.splitter = Some(if is_array { Splitter::array() } else { Splitter::lines() });
         } else if has_sample {
             // The same sample, however the stream was cut up on its way.
@@ -184,31 +219,43 @@ impl Framer {
             let sample = &self.buffer[..self.buffer.len().min(enough)];
             let (dialect, header) =
                 Dialect::settle(&self.decoder, sample, is_end && sample.len() == self.buffer.len())?;
-            (self.split, self.next_line) = (header.end, header.next_line);
+            let (end, next_line) = (header.end, header.next_line);
+            self.buffer.advance(end);
+            self.next_line = next_line;
             self.splitter = Some(Splitter::table(dialect.delimiter));
             self.dialect = Some(Arc::new(dialect));
         }
         Ok(())
     }
 
-    /// How many bytes of whole records are waiting, counting at least one for each.
+    /// About how many bytes of whole records are waiting. It is 0 only if none is.
     pub fn ready_bytes(&self) -> usize {
-        if self.spans.is_empty() { 0 } else { self.split.max(self.spans.len()) }
+        self.ready_bytes
     }
 
     /// Takes up to `max_records` of the records that are waiting.
     pub fn take(&mut self, max_records: usize) -> Option<Chunk> {
-        let (offset, first_line) = (self.offset, self.spans.front()?.line);
-        let fits =
-            |span: &Span| span.end - offset <= 2 * Self::CHUNK_BYTES as u64 && span.line - first_line < u32::MAX.into();
-        let count = self.spans.partition_point(fits).min(max_records).max(1);
-        let spans: Vec<Span> = self.spans.drain(..count).collect();
-        let size = self.spans.front().map_or(self.split, |next| (next.start - offset) as usize);
-        Some(Chunk { bytes: self.hand_out(size), offset, spans, dialect: self.dialect.clone() })
-    }
-
-    fn hand_out(&mut self, size: usize) -> Bytes {
-        (self.offset, self.split) = (self.offset + size as u64, self.split - size);
-        self.buffer.split_to(size).freeze()
+        let (first_line, mut pieces) = (self.ready.front()?.spans[0].line, Vec::new());
+        let (mut records_left, mut bytes_left) = (max_records, 2 * Self::CHUNK_BYTES);
+        while let Some(piece) = self.ready.front_mut() {
+            let start = piece.spans[0].start;
+            let fits = |span: &Span| span.end - start <= bytes_left && span.line - first_line < u32::MAX.into();
+            let count = piece.spans.partition_point(fits).min(records_left).max(pieces.is_empty().into());
+            let Some(next) = piece.spans.get(count) else {
+                (records_left, bytes_left) =
+                    (records_left.saturating_sub(count), bytes_left.saturating_sub(piece.size));
+                pieces.extend(self.ready.pop_front());
+                continue;
+            };
+            if count > 0 {
+                let size = next.start - start;
+                piece.size -= size;
+                pieces.push(Piece { bytes: piece.bytes.clone(), spans: piece.spans.drain(..count).collect(), size });
+            }
+            break;
+        }
+        let chunk = Chunk { pieces, dialect: self.dialect.clone() };
+        self.ready_bytes -= chunk.size();
+        Some(chunk)
     }
 }

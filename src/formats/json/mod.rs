@@ -1,13 +1,13 @@
 //! JSON examples: `{"features": {...}, "label": ...}`, or flat records.
 
 mod scanner;
-mod shortcuts;
 
-use scanner::{Numeric, Scan, Scanner, Simple};
-use shortcuts::{Place, Shortcuts};
+use scanner::{Numeric, Scan, Scanner};
 
+use super::short::{KnownKeys, Separators, Window};
 use super::{Decoder, Parse, tokens};
-use crate::record::{Batch, BatchBuilder, Fault, FaultCode, FieldId, RowHeader, excerpt};
+use crate::cpu::vectorised;
+use crate::record::{Batch, BatchBuilder, Fault, FaultCode, FieldId, RowHeader, excerpt, hash};
 
 /// A whole JSON body.
 #[derive(Debug)]
@@ -36,7 +36,10 @@ pub(super) struct Parser<'a> {
     path: String,
     /// The numbers of the arrays that are open, innermost last.
     numbers: Vec<f64>,
-    shortcuts: Shortcuts,
+    known_keys: KnownKeys,
+    commas: Separators,
+    /// How many of `commas` are known to be behind the position. `None` before they are listed.
+    commas_passed: Option<usize>,
     /// The field being read when a fault was found, or the last one before it.
     failed_field: Option<FieldId>,
 }
@@ -45,7 +48,7 @@ impl<'a> Parse<'a> for Parser<'a> {
     fn record(&mut self, number: u64, line: &'a [u8]) -> Result<(), Fault> {
         const REMEDY: &str = "put one example on each line (curl's -d removes line breaks, and \
                               --data-binary keeps them)";
-        self.scanner = Scanner::new(line);
+        (self.scanner, self.commas_passed) = (Scanner::new(line), None);
         self.example().and_then(|()| self.scanner.end(REMEDY)).map_err(|fault| self.fail(*fault))?;
         self.builder.end_row(number, self.header);
         Ok(())
@@ -65,7 +68,9 @@ impl<'a> Parser<'a> {
             header: RowHeader::default(),
             path: String::new(),
             numbers: Vec::new(),
-            shortcuts: Shortcuts::default(),
+            known_keys: KnownKeys::default(),
+            commas: Separators::default(),
+            commas_passed: None,
             failed_field: None,
         }
     }
@@ -108,11 +113,14 @@ impl<'a> Parser<'a> {
             return Err(invalid("an example must be a JSON object, such as {\"features\": {\"text\": \"hi\"}}"));
         }
         // A record is taken as flat until its `features` key turns up, which is usually first.
-        let start = self.scanner.position;
-        if !self.object(Within::FlatRecord, 1)? {
+        let (start, commas_passed) = (self.scanner.position, self.commas_passed);
+        if self.scanner.bytes()[start..].starts_with(b"{\"features\":") && !self.decoder.roles.any_named() {
+            return self.envelope();
+        } else if !self.object(Within::FlatRecord, 1)? {
             self.builder.abandon_row();
             self.path.clear();
             (self.header, self.scanner.position) = (RowHeader::default(), start);
+            self.commas_passed = self.commas_passed.map(|_| commas_passed.unwrap_or(0));
             self.envelope()?;
         }
         Ok(())
@@ -123,7 +131,10 @@ impl<'a> Parser<'a> {
         while more {
             let key = self.scanner.key()?;
             let read = match &*key {
-                "features" if self.scanner.peek() == b'{' => self.object(Within::Features, 2).map(drop),
+                "features" if self.scanner.peek() == b'{' => {
+                    self.path.clear();
+                    self.object(Within::Features, 2).map(drop)
+                }
                 "features" => self
                     .skip_value(2)
                     .and(Err(invalid("it must be an object of named features, such as {\"x\": [1, 2]}"))),
@@ -143,11 +154,16 @@ impl<'a> Parser<'a> {
     fn object(&mut self, within: Within, depth: usize) -> Scan<bool> {
         self.check_depth(depth)?;
         let prefix = self.path.len();
-        let (roles, place) = (&self.decoder.roles, Place { path_length: prefix, within });
-        // The field before, and where its value ended.
-        let mut last = None;
+        let roles = &self.decoder.roles;
+        let scope = hash::combine(if prefix == 0 { 0 } else { hash::bytes(self.path.as_bytes()) }, within as u64);
+        // The first example has nothing to gain from known keys, and may be the only one.
+        let uses_known_keys = !self.builder.batch().is_empty() && !self.decoder.keeps_spellings;
         let mut more = self.scanner.open(b'}');
         while more {
+            if uses_known_keys && !self.known_members(scope, within, depth + 1)? {
+                break;
+            }
+            let start = self.scanner.position;
             let key = self.scanner.key()?;
             let name = if prefix == 0 {
                 &*key
@@ -156,7 +172,7 @@ impl<'a> Parser<'a> {
                 self.path.push_str(&key);
                 &self.path
             };
-            let mut field = tokens::field(&mut self.builder, name)?;
+            let field = tokens::field(&mut self.builder, name)?;
             let is_flat = within == Within::FlatRecord;
             let read = if is_flat && name == roles.label_name() {
                 self.label(depth + 1)
@@ -167,14 +183,11 @@ impl<'a> Parser<'a> {
             } else if is_flat && name == "features" && !roles.any_named() {
                 return Ok(false);
             } else {
-                self.scanner.peek();
-                // The first example has nothing to gain, and may be the only one.
-                if let Some((before, end)) = last.filter(|_| !self.builder.batch().is_empty()) {
-                    self.shortcuts.note(before, field, place, self.scanner.bytes(), end..self.scanner.position);
+                if uses_known_keys {
+                    self.known_keys.note(scope, self.scanner.since(start).as_bytes(), field);
                 }
-                self.values(&mut field, place, depth + 1)
+                self.value(field, within, depth + 1)
             };
-            last = Some((field, self.scanner.position));
             more = read.and_then(|()| self.scanner.more(b'}')).inspect_err(|_| {
                 self.failed_field.get_or_insert(field);
             })?;
@@ -182,32 +195,46 @@ impl<'a> Parser<'a> {
         Ok(true)
     }
 
-    /// Reads the value of `field`, and goes on through the fields whose keys were foreseen.
-    /// Leaves the last of them in `field`.
-    #[inline(never)]
-    fn values(&mut self, field: &mut FieldId, place: Place, depth: usize) -> Scan<()> {
-        let (text, mut at, mut current) = (self.scanner.bytes(), self.scanner.position, *field);
-        loop {
-            at = match Simple::at(text, at) {
-                Some((Simple::Word(word), end)) if !self.decoder.keeps_spellings => {
-                    self.builder.plain_word(current, word);
-                    end
-                }
-                Some((Simple::Integer(value), end)) => {
-                    self.builder.integer(current, value);
-                    end
-                }
-                _ => {
-                    (self.scanner.position, *field) = (at, current);
-                    self.value(current, place.within, depth)?;
-                    self.scanner.position
-                }
-            };
-            let Some(shortcut) = self.shortcuts.after(current, place, text, at) else { break };
-            (current, at) = (shortcut.field, at + shortcut.length);
+    /// Reads members for as long as their keys are known. Returns whether the object goes on.
+    #[inline(always)]
+    fn known_members(&mut self, scope: u64, within: Within, depth: usize) -> Scan<bool> {
+        let mut more = true;
+        while more && let Some(field) = self.short_members(scope) {
+            more = self.value(field, within, depth).and_then(|()| self.scanner.more(b'}')).inspect_err(|_| {
+                self.failed_field.get_or_insert(field);
+            })?;
         }
-        (self.scanner.position, *field) = (at, current);
-        Ok(())
+        Ok(more)
+    }
+
+    /// Reads members with known keys and short values. Stops before a key that is not known, or
+    /// before the value of the field that it returns.
+    #[inline(always)]
+    fn short_members(&mut self, scope: u64) -> Option<FieldId> {
+        vectorised(
+            #[inline(always)]
+            || {
+                let (text, mut start) = (self.scanner.bytes(), self.scanner.position);
+                if self.commas_passed.is_none() {
+                    self.commas.find(text, b',');
+                }
+                let (commas, mut passed) = (self.commas.places(), self.commas_passed.unwrap_or(0));
+                while (commas[passed] as usize) < start {
+                    passed += 1;
+                }
+                let mut stopped_in = None;
+                while let Some((field, length)) = self.known_keys.find(scope, text, start) {
+                    let (value, end) = (start + length, commas[passed] as usize);
+                    if add_short_value(&mut self.builder, field, text, value, end).is_none() {
+                        (start, stopped_in) = (value, Some(field));
+                        break;
+                    }
+                    (start, passed) = (end + 1, passed + 1);
+                }
+                (self.scanner.position, self.commas_passed) = (start, Some(passed));
+                stopped_in
+            },
+        )
     }
 
     #[inline(never)]
@@ -274,7 +301,7 @@ impl<'a> Parser<'a> {
     fn weight(&mut self, depth: usize) -> Scan<()> {
         match self.skip_value(depth)? {
             "" => Ok(()),
-            json => self.header.set_weight(json.trim_matches('"')).map_err(Box::new),
+            json => RowHeader::read_weight(json.trim_matches('"')).map(|it| self.header.weight = it).map_err(Box::new),
         }
     }
 
@@ -324,6 +351,21 @@ impl<'a> Parser<'a> {
         );
         Err(Box::new(Fault::new(FaultCode::NestingTooDeep, detail)))
     }
+}
+
+/// Adds the value at `start` if it is a short word or integer that reaches the comma at `end`.
+#[inline(always)]
+fn add_short_value(builder: &mut BatchBuilder, field: FieldId, text: &[u8], start: usize, end: usize) -> Option<()> {
+    // Room for a space, two quotes and a window. With the comma inside it, no other bound is needed.
+    let near: &[u8; 20] = text.get(start..start + 20)?.try_into().ok()?;
+    let (first, end) = (usize::from(near[0] == b' '), Some(end.wrapping_sub(start)).filter(|&end| end < 20)?);
+    if near[first] == b'"' {
+        let length = end.checked_sub(first + 2).filter(|_| near[end - 1] == b'"')?;
+        builder.plain_word(field, Window::at(near, first + 1)?.word(length)?);
+    } else {
+        builder.integer(field, Window::at(near, first)?.integer(end.wrapping_sub(first))?);
+    }
+    Some(())
 }
 
 #[cold]

@@ -5,8 +5,7 @@
 
 use std::borrow::Cow;
 
-use wide::u8x16;
-
+use crate::formats::short::{self, Window};
 use crate::record::{Fault, FaultCode, Number, excerpt};
 
 /// Boxed, so that the good path returns in registers.
@@ -16,43 +15,6 @@ pub(super) type Scan<T> = Result<T, Box<Fault>>;
 pub(super) enum Numeric {
     Small(i32),
     Other(Number),
-}
-
-/// The two commonest kinds of value, which are read without a loop over their bytes.
-pub(super) enum Simple<'a> {
-    /// A short string of lower-case letters and digits, and not digits alone.
-    Word(&'a [u8]),
-    /// Up to seven digits.
-    Integer(i32),
-}
-
-impl<'a> Simple<'a> {
-    /// The value that starts at `at`, and its end. `None` for any other kind, and near the end.
-    #[inline(always)]
-    pub fn at(text: &'a [u8], at: usize) -> Option<(Self, usize)> {
-        let bytes: &[u8; 16] = text.get(at..)?.first_chunk()?;
-        let between = |low: u8, high: u8| {
-            let above = u8x16::from_array(*bytes) - u8x16::splat(low);
-            above.min(u8x16::splat(high - low)).simd_eq(above).to_bitmask()
-        };
-        let digits = between(b'0', b'9');
-        if bytes[0] == b'"' {
-            let letters = between(b'a', b'z');
-            let end = (letters | digits | 1).trailing_ones() as usize;
-            let is_word = bytes.get(end) == Some(&b'"') && (letters.trailing_zeros() as usize) < end;
-            return is_word.then(|| (Self::Word(&bytes[1..end]), at + end + 1));
-        }
-        let length = digits.trailing_ones() as usize;
-        if !(1..8).contains(&length) || matches!(bytes[length], b'.' | b'e' | b'E') || (bytes[0] == b'0' && length > 1)
-        {
-            return None;
-        }
-        // Joins neighbouring digits into pairs, then fours, then the whole.
-        let ones = (u64::from_le_bytes(*bytes.first_chunk()?) << (64 - 8 * length)) & 0x0f0f_0f0f_0f0f_0f0f;
-        let pairs = (ones * 10 + (ones >> 8)) & 0x00ff_00ff_00ff_00ff;
-        let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-        Some((Self::Integer((fours.wrapping_mul(10_000) + (fours >> 32)) as i32), at + length))
-    }
 }
 
 pub(super) struct Scanner<'a> {
@@ -156,11 +118,8 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     fn end_of_plain_text(&self, mut at: usize) -> usize {
         let bytes = self.text.as_bytes();
-        while let Some(block) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
-            let block = u8x16::from_array(*block);
-            let is_control = block.min(u8x16::splat(0x1f)).simd_eq(block);
-            let is_mark = block.simd_eq(u8x16::splat(b'"')) | block.simd_eq(u8x16::splat(b'\\'));
-            match (is_control | is_mark).to_bitmask() {
+        while let Some(window) = Window::at(bytes, at) {
+            match window.between(0, 0x1f) | window.equal(b'"') | window.equal(b'\\') {
                 0 => at += 16,
                 found => return at + found.trailing_zeros() as usize,
             }
@@ -191,6 +150,12 @@ impl<'a> Scanner<'a> {
     pub fn number(&mut self) -> Scan<Numeric> {
         const DIGITS_THAT_FIT: usize = 9;
         let start = self.position;
+        if let Some((number, end)) = short::decimal(self.bytes(), start)
+            && !matches!(self.bytes().get(end), Some(b'e' | b'E'))
+        {
+            self.position = end;
+            return Ok(Numeric::Other(number));
+        }
         let is_negative = self.byte() == b'-';
         self.position += usize::from(is_negative);
         let (first, mut magnitude) = (self.byte(), 0i32);
@@ -219,7 +184,14 @@ impl<'a> Scanner<'a> {
         let mut is_complete = true;
         if self.byte() == b'.' {
             self.position += 1;
-            is_complete = self.digits(|_| ()) > 0;
+            let first = self.position;
+            while let Some(digits @ 1..) =
+                Window::at(self.bytes(), self.position).map(|it| it.between(b'0', b'9').trailing_ones())
+            {
+                self.position += digits as usize;
+            }
+            self.digits(|_| ());
+            is_complete = self.position > first;
         }
         if is_complete && matches!(self.byte(), b'e' | b'E') {
             self.position += 1;

@@ -3,15 +3,19 @@
 use bytemuck::{Pod, Zeroable};
 use wide::f32x4;
 
+use super::per_output::PerOutput;
 use crate::features::{Example, Group};
 use crate::learners::math::{MAX_WEIGHT, Variance, clip};
 use crate::learners::rule::{Rule, Store};
-use crate::weights::Cells;
+use crate::weights::{Cells, Feature};
 
 /// Four cells fill three vector registers.
 const BLOCK_CELLS: usize = 4;
+/// Up to this many outputs are summed one at a time, and more in blocks.
+const FEW_OUTPUTS: usize = 2;
 
-const VARIANCE_MASK: f32x4 = f32x4::from_array([0.0, f32::from_bits(Variance::MASK), 0.0, 0.0]);
+const MASK: f32 = f32::from_bits(Variance::MASK);
+const VARIANCE_MASK: f32x4 = f32x4::from_array([0.0, MASK, 0.0, 0.0]);
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -25,13 +29,26 @@ impl Cell {
     pub fn is_sound(&self) -> bool {
         self.mean.abs() <= MAX_WEIGHT && self.trace.abs() <= MAX_WEIGHT && self.variance.is_sound()
     }
+}
 
-    /// μ, s and e, side by side.
-    #[inline(always)]
-    fn lanes(&self) -> f32x4 {
-        let [mean, variance, trace]: [f32; 3] = bytemuck::cast(*self);
-        f32x4::from_array([mean, variance, trace, 0.0]) ^ VARIANCE_MASK
-    }
+/// μ, s and e of the first of two cells, side by side.
+///
+/// One load is far quicker than three, so the last lane holds the second cell's mean.
+#[inline(always)]
+fn lanes(cells: &[Cell; 2]) -> f32x4 {
+    let floats: &[f32; 6] = bytemuck::cast_ref(cells);
+    f32x4::from_array(*floats.first_chunk().expect("six is more than four")) ^ VARIANCE_MASK
+}
+
+/// How many bytes of each row are read for this many outputs.
+#[inline(always)]
+pub fn row_bytes(outputs: usize) -> usize {
+    size_of::<Cell>() * row_width(outputs) + if outputs <= FEW_OUTPUTS { size_of::<f32>() } else { 0 }
+}
+
+#[inline(always)]
+fn row_width(outputs: usize) -> usize {
+    if outputs <= FEW_OUTPUTS { outputs.max(1) } else { outputs.next_multiple_of(BLOCK_CELLS) }
 }
 
 /// m, v and E over some of an example's features.
@@ -45,11 +62,10 @@ pub struct Sum {
 
 /// An example's sums for each output, by group and in total.
 #[derive(Debug, Default)]
-pub struct Sums {
-    /// The outputs, rounded up to whole blocks if there are several.
-    stride: usize,
-    by_group: Vec<Sum>,
-    pub totals: Vec<Totals>,
+pub struct Sums<const ONE: bool> {
+    /// Each group has an entry for each output, rounded up to whole blocks if there are many.
+    by_group: PerOutput<Sum, ONE, { Group::COUNT }>,
+    pub totals: PerOutput<Totals, ONE>,
 }
 
 /// m, v and E over a whole example.
@@ -60,40 +76,34 @@ pub struct Totals {
     pub trace: f64,
 }
 
-impl Sums {
+impl<const ONE: bool> Sums<ONE> {
     #[inline(always)]
     pub fn of(&self, group: Group, output: usize) -> Sum {
-        self.by_group[group as usize * self.stride + output]
+        self.by_group[group as usize * (self.by_group.len() / Group::COUNT) + output]
     }
 
-    /// Each output has its own lane and adds features in order, so vector width changes no bit.
+    /// Each sum adds its features in a fixed order, so vector width changes no bit.
     #[inline(always)]
     pub fn compute(&mut self, cells: &Cells<'_, Cell>, example: Example<'_>, outputs: usize) {
-        self.stride = row_width(outputs);
-        self.by_group.resize(Group::COUNT * self.stride, Sum::default());
-        self.totals.clear();
-        self.totals.resize(outputs, Totals::default());
-        for (group, sums) in Group::ALL.into_iter().zip(self.by_group.chunks_exact_mut(self.stride)) {
+        let stride = if ONE { 1 } else { row_width(outputs) };
+        self.by_group.resize(stride);
+        self.by_group.fill(Sum::default());
+        self.totals.set(outputs, |_| Totals::default());
+        for (group, sums) in Group::ALL.into_iter().zip(self.by_group.chunks_exact_mut(stride)) {
             let features = example.group(group);
-            if let [sum] = sums {
-                let [mean, variance, trace, _] = (features.iter())
-                    .fold(f32x4::ZERO, |sum, &feature| {
-                        let x = feature.value;
-                        sum + cells.row(feature, 1)[0].lanes() * f32x4::from_array([x, x * x, x, x * x])
-                    })
-                    .to_array();
-                *sum = Sum { mean, variance, trace };
+            if features.is_empty() {
+                continue;
+            } else if stride <= FEW_OUTPUTS {
+                for (output, sum) in sums.iter_mut().enumerate() {
+                    *sum = sum_of_output(cells, features, output);
+                }
             } else {
-                sums.fill(Sum::default());
                 cells.for_each_row(
                     features,
-                    self.stride,
+                    stride,
                     #[inline(always)]
                     |x, row| add_row(sums, x, row),
                 );
-            }
-            if features.is_empty() {
-                continue;
             }
             for (total, sum) in self.totals.iter_mut().zip(sums) {
                 if group == Group::Unseen || !(sum.mean.is_finite() && sum.trace.is_finite()) {
@@ -107,9 +117,28 @@ impl Sums {
     }
 }
 
+/// Odd and even features have sums of their own, so that an addition need not wait for the last.
+#[inline(always)]
+fn sum_of_output(cells: &Cells<'_, Cell>, features: &[Feature], output: usize) -> Sum {
+    let ((pairs, rest), mut sums) = (features.as_chunks(), [f32x4::ZERO; 2]);
+    for &[even, odd] in pairs {
+        sums = [sums[0] + term(cells, even, output), sums[1] + term(cells, odd, output)];
+    }
+    if let &[last] = rest {
+        sums[0] += term(cells, last, output);
+    }
+    let [mean, variance, trace, _] = (sums[0] + sums[1]).to_array();
+    Sum { mean, variance, trace }
+}
+
+#[inline(always)]
+fn term(cells: &Cells<'_, Cell>, feature: Feature, output: usize) -> f32x4 {
+    let x = f32x4::splat(feature.value);
+    lanes(cells.row(feature, output + 2).last_chunk().expect("the row has two cells")) * x.interleave_low(x * x)
+}
+
 #[inline(always)]
 fn add_row(sums: &mut [Sum], x: f32, row: &[Cell]) {
-    const MASK: f32 = f32::from_bits(Variance::MASK);
     const MASKS: [[f32; 4]; 3] = [[0.0, MASK, 0.0, 0.0], [MASK, 0.0, 0.0, MASK], [0.0, 0.0, MASK, 0.0]];
     let square = x * x;
     let factors = [[x, square, x, x], [square, x, x, square], [x, x, square, x]];
@@ -122,97 +151,74 @@ fn add_row(sums: &mut [Sum], x: f32, row: &[Cell]) {
     }
 }
 
-/// How four cells move: those of four outputs in a row, or of four features for a single output.
-#[derive(Clone, Copy, Debug, Default)]
+/// How the cells of one output move.
+#[derive(Clone, Copy, Debug)]
 pub struct Step {
-    /// The first of the outputs.
-    first: usize,
+    pub output: usize,
     /// g
-    pub mean: f32x4,
+    pub mean: f32,
     /// g − h·E
-    trace: f32x4,
+    pub trace: f32,
     /// h
-    curvature: f32x4,
-    /// 1 for each output that moves at all, and so forgets.
-    is_moving: f32x4,
-}
-
-/// The steps of one example, in order of output.
-#[derive(Debug, Default)]
-pub struct Steps(pub Vec<Step>);
-
-impl Steps {
-    /// Adds the next output that moves, of `outputs`.
-    #[inline(always)]
-    pub fn push(&mut self, output: usize, outputs: usize, g: f64, h: f64, totals: Totals) {
-        let (first, lane) = (output - output % BLOCK_CELLS, output % BLOCK_CELLS);
-        let is_moving = f32x4::from_array(std::array::from_fn(|at| f32::from(at == lane || outputs == 1)));
-        let in_lane = |value: f64| is_moving * f32x4::splat(clip(value, f32::MAX.into()) as f32);
-        let other = self.0.pop_if(|last| last.first == first).unwrap_or_default();
-        self.0.push(Step {
-            first,
-            mean: other.mean + in_lane(g),
-            trace: other.trace + in_lane(g - h * totals.trace),
-            curvature: other.curvature + in_lane(h),
-            is_moving: other.is_moving + is_moving,
-        });
-    }
+    pub curvature: f32,
 }
 
 impl Step {
     #[inline(always)]
-    fn moved(&self, cells: [Cell; BLOCK_CELLS], x: f32x4, forgetting: f32x4) -> [Cell; BLOCK_CELLS] {
-        let [a, b, c, d]: [[f32; 3]; BLOCK_CELLS] = bytemuck::cast(cells);
-        let part = |at: usize| f32x4::from_array([a[at], b[at], c[at], d[at]]);
-        // `fast_min` gives its argument for NaN on some processors only, so the comparison is spelled out.
-        let bound = |value: f32x4, lowest: f32, highest: f32| {
-            let highest = f32x4::splat(highest);
-            value.simd_lt(highest).select(value, highest).fast_max(f32x4::splat(lowest))
-        };
-        let mask = f32x4::splat(f32::from_bits(Variance::MASK));
-        let variance = part(1) ^ mask;
-        let u = variance * x;
-        let shrunk = variance - u * u * self.curvature;
-        let relaxed = shrunk + forgetting * self.is_moving * (f32x4::ONE - shrunk);
-        let mean = bound(part(0) + u * self.mean, -MAX_WEIGHT, MAX_WEIGHT).to_array();
-        let variance = (bound(relaxed, Variance::FLOOR, Variance::CEILING) ^ mask).to_array();
-        let trace = bound(part(2) + u * self.trace, -MAX_WEIGHT, MAX_WEIGHT).to_array();
-        let cell = |at: usize| [mean[at], variance[at], trace[at]];
-        bytemuck::cast([cell(0), cell(1), cell(2), cell(3)])
+    pub fn new(output: usize, g: f64, h: f64, totals: Totals) -> Self {
+        let single = |value: f64| clip(value, f32::MAX.into()) as f32;
+        Self { output, mean: single(g), trace: single(g - h * totals.trace), curvature: single(h) }
+    }
+
+    /// With u = s·x, a cell becomes cell·kept + restored + u·(linear + u·square). All four are
+    /// finite, so no NaN arises, on which processors' minimum and maximum would differ.
+    #[inline(always)]
+    fn apply(self, forgetting: f32, x: f32, row: &mut [Cell]) {
+        const HIGHEST: f32x4 = f32x4::from_array([MAX_WEIGHT, Variance::CEILING, MAX_WEIGHT, MAX_WEIGHT]);
+        const LOWEST: f32x4 = f32x4::from_array([-MAX_WEIGHT, Variance::FLOOR, -MAX_WEIGHT, -MAX_WEIGHT]);
+        let in_variance = |value: f32| f32x4::from_array([0.0, value, 0.0, 0.0]);
+        let restored = in_variance(forgetting);
+        let (kept, square) = (f32x4::ONE - restored, in_variance(self.curvature * (forgetting - 1.0)));
+        let linear = f32x4::from_array([self.mean, 0.0, self.trace, 0.0]);
+
+        let cells: &mut [Cell; 2] = row[..self.output + 2].last_chunk_mut().expect("the row has two cells");
+        let before = lanes(cells);
+        let u = f32x4::splat(before.to_array()[1]) * f32x4::splat(x);
+        let after = (before * kept + restored + u * (linear + u * square)).fast_min(HIGHEST).fast_max(LOWEST);
+        let after = (after ^ VARIANCE_MASK).to_array();
+        bytemuck::cast_mut::<_, [f32; 3]>(&mut cells[0]).copy_from_slice(&after[..3]);
     }
 }
 
-/// The cells of a row that `outputs` outputs use: one, or whole blocks.
+/// Applies `steps`, which are in order of output, to the cells of one group. Those cells then
+/// forget at the given rate.
 #[inline(always)]
-pub fn row_width(outputs: usize) -> usize {
-    if outputs <= 1 { 1 } else { outputs.next_multiple_of(BLOCK_CELLS) }
-}
-
-/// Applies `steps` to the cells of one group, which then forget at the given rate.
-#[inline(always)]
-pub fn apply<'a, R: Rule<Cell = Cell>>(
-    store: &mut impl Store<'a, R>,
-    group: Group,
-    outputs: usize,
-    steps: &[Step],
-    forgetting: f32,
-) {
-    let forgetting = f32x4::splat(forgetting);
+pub fn apply<R: Rule<Cell = Cell>>(store: &mut impl Store<R>, group: Group, steps: &[Step], forgetting: f32) {
+    let Some(width) = steps.last().map(|last| last.output + 2) else { return };
+    // With the count known, the steps stay in registers.
     match *steps {
-        [step] if outputs == 1 => store.update_in_fours(
-            group,
+        [step] => store.update(
+            Some(group),
+            width,
             #[inline(always)]
-            |x, cells| step.moved(cells, f32x4::from_array(x), forgetting),
+            |x, row| step.apply(forgetting, x, row),
+        ),
+        [first, second] => store.update(
+            Some(group),
+            width,
+            #[inline(always)]
+            |x, row| {
+                first.apply(forgetting, x, row);
+                second.apply(forgetting, x, row);
+            },
         ),
         _ => store.update(
             Some(group),
-            row_width(outputs),
+            width,
             #[inline(always)]
             |x, row| {
-                let (x, blocks) = (f32x4::splat(x), row.as_chunks_mut().0);
                 for step in steps {
-                    let block = &mut blocks[step.first / BLOCK_CELLS];
-                    *block = step.moved(*block, x, forgetting);
+                    step.apply(forgetting, x, row);
                 }
             },
         ),
@@ -220,7 +226,7 @@ pub fn apply<'a, R: Rule<Cell = Cell>>(
 }
 
 /// Makes the example's cells unsure again, the more so the larger their means, in `unit`s.
-pub fn reopen<'a, R: Rule<Cell = Cell>>(store: &mut impl Store<'a, R>, outputs: usize, alarm: f64, unit: f64) {
+pub fn reopen<R: Rule<Cell = Cell>>(store: &mut impl Store<R>, outputs: usize, alarm: f64, unit: f64) {
     store.update(None, outputs, |_, row| {
         for cell in row {
             let size = f64::from(cell.mean) / unit;

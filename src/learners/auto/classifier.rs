@@ -11,10 +11,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cells::{self, Cell, Steps, Sums};
+use super::cells::{self, Cell, Step, Sums};
 use super::forgetting::Forgetting;
 use super::importance::Importance;
 use super::mixer::{self, Mixer, TERMS, TRACE, Terms};
+use super::per_output::PerOutput;
 use crate::features::{Example, Group};
 use crate::learners::math::{clip, ln, sigmoid, softmax};
 use crate::learners::rule::{Lesson, Output, Rule, Store, Task};
@@ -27,7 +28,8 @@ const NOTICEABLE: f64 = 0.02;
 const ALARM_NATS: f64 = 30.0;
 const ALARM_OVER: f64 = 0.01;
 
-pub struct Classifier {
+/// `ONE` is for a binary task, which has one output.
+pub struct Classifier<const ONE: bool> {
     pub task: Task,
 }
 
@@ -50,22 +52,22 @@ pub struct State {
 }
 
 #[derive(Debug, Default)]
-pub struct Scratch {
-    sums: Sums,
+pub struct Scratch<const ONE: bool> {
+    sums: Sums<ONE>,
     base_logit: f64,
-    kappas: Vec<f64>,
-    terms: Vec<Terms>,
+    kappas: PerOutput<f64, ONE>,
+    terms: PerOutput<Terms, ONE>,
     /// The served probabilities, with the rival of a lone class.
-    served: Vec<f64>,
-    plain: Vec<f64>,
-    errors: Vec<f64>,
-    steps: Steps,
+    served: PerOutput<f64, ONE>,
+    plain: PerOutput<f64, ONE>,
+    errors: PerOutput<f64, ONE>,
+    steps: Vec<Step>,
 }
 
-impl Classifier {
+impl<const ONE: bool> Classifier<ONE> {
     #[inline(always)]
     fn is_softmax(&self) -> bool {
-        self.task == Task::Multiclass
+        !ONE && self.task == Task::Multiclass
     }
 
     /// A lone class is learned against the class to come, or it would teach nothing.
@@ -75,16 +77,15 @@ impl Classifier {
     }
 
     #[inline(always)]
-    fn sum(&self, cells: &Cells<'_, Cell>, example: Example<'_>, width: usize, scratch: &mut Scratch) {
+    fn sum(&self, cells: &Cells<'_, Cell>, example: Example<'_>, width: usize, scratch: &mut Scratch<ONE>) {
         let Scratch { sums, kappas, .. } = scratch;
         sums.compute(cells, example, width);
         let kappa = |variance: f64| 1.0 / (1.0 + 0.3 * variance).sqrt();
-        let variances = sums.totals.iter().map(|totals| totals.variance);
-        kappas.clear();
         if self.is_softmax() {
-            kappas.resize(width, kappa(variances.sum::<f64>() / width as f64));
+            let shared = kappa(sums.totals.iter().map(|totals| totals.variance).sum::<f64>() / width as f64);
+            kappas.set(width, |_| shared);
         } else {
-            kappas.extend(variances.map(kappa));
+            kappas.set(width, |class| kappa(sums.totals[class].variance));
         }
     }
 
@@ -92,7 +93,11 @@ impl Classifier {
     fn link(&self, logits: &mut [f64]) {
         match self.is_softmax() {
             true => softmax(logits),
-            false => logits.iter_mut().for_each(|logit| *logit = sigmoid(*logit)),
+            false => {
+                for logit in logits {
+                    *logit = sigmoid(*logit);
+                }
+            }
         }
     }
 
@@ -104,7 +109,7 @@ impl Classifier {
             let truth = served.iter().enumerate().find(|&(class, _)| has(class));
             return truth.map_or(0.0, |(_, p)| -ln(served.len() as f64 * p));
         }
-        let truths = served.iter().enumerate().map(|(class, &p)| if has(class) { p } else { 1.0 - p });
+        let truths = served.iter().enumerate().map(|(class, &p)| (f64::from(!has(class)) - p).abs());
         -ln(2.0 * truths.sum::<f64>() / served.len() as f64)
     }
 
@@ -115,13 +120,13 @@ impl Classifier {
         state: &mut State,
         example: Example<'_>,
         lesson: &Lesson,
-        scratch: &mut Scratch,
+        scratch: &mut Scratch<ONE>,
     ) -> (f64, f64, [f32; Group::COUNT]) {
         let weight = state.importance.relative(lesson.weight);
         let (mut slopes, mut means, mut curvatures) = ([0.0; TERMS], [0.0; TERMS], [0.0; TERMS]);
         let mut doubt = 0.0;
-        scratch.errors.clear();
-        for (class, (&p, terms)) in scratch.served.iter().zip(&scratch.terms).enumerate() {
+        scratch.errors.resize(scratch.served.len());
+        for (class, (&p, terms)) in scratch.served.iter().zip(&*scratch.terms).enumerate() {
             let (error, spread) = (f64::from(lesson.target.has(class)) - p, p * (1.0 - p));
             doubt += spread;
             let share = if self.is_softmax() { p } else { spread };
@@ -131,7 +136,7 @@ impl Classifier {
                 curvatures[term] += weight * share * terms[term] * terms[term];
             }
             // The error as it would be without the mixer's own use of the trace.
-            scratch.errors.push(weight * (error + state.mixer.gains[TRACE] * terms[TRACE] * spread));
+            scratch.errors[class] = weight * (error + state.mixer.gains[TRACE] * terms[TRACE] * spread);
         }
         if self.is_softmax() {
             (0..TERMS).for_each(|term| curvatures[term] -= weight * means[term] * means[term]);
@@ -149,25 +154,27 @@ impl Classifier {
             (state.outcomes, state.age) = ([0.0; 2], 0.0);
             state.forgetting.raise_to(0.01);
         }
-        if self.task == Task::Binary {
+        if ONE {
             state.outcomes[usize::from(lesson.target.has(0))] += weight;
-            state.base_logit = ln((state.outcomes[1] + 1.0) / (state.outcomes[0] + 1.0));
+            // Once it rests on many examples, it hardly moves from one to the next.
+            if state.age < 4096.0 || (state.age as i64 as u64).is_multiple_of(16) {
+                state.base_logit = ln((state.outcomes[1] + 1.0) / (state.outcomes[0] + 1.0));
+            }
         }
         let (sums, errors) = (&scratch.sums, &scratch.errors);
         (weight, state.alarm, state.forgetting.learn(example, sums, errors, information, MAX_FORGETTING))
     }
 
     #[inline(always)]
-    fn plan_steps(&self, lesson: &Lesson, weight: f64, scratch: &mut Scratch) {
+    fn plan_steps(&self, lesson: &Lesson, weight: f64, scratch: &mut Scratch<ONE>) {
         let Scratch { sums, kappas, plain, steps, base_logit, .. } = scratch;
-        plain.clear();
-        plain.extend(sums.totals.iter().zip(&*kappas).map(|(totals, kappa)| *base_logit + kappa * totals.mean));
+        plain.set(kappas.len(), |class| *base_logit + kappas[class] * sums.totals[class].mean);
         self.link(plain);
-        steps.0.clear();
+        steps.clear();
         let least = if plain.len() > 2 { NOTICEABLE } else { 0.0 };
-        for (class, (&p, &totals)) in plain.iter().zip(&sums.totals).enumerate() {
+        for (class, (&p, &totals)) in plain.iter().zip(&*sums.totals).enumerate() {
             let is_true = lesson.target.has(class);
-            if !is_true && p * weight < least {
+            if !ONE && !is_true && p * weight < least {
                 continue;
             }
             let (error, kappa, v) = (f64::from(is_true) - p, kappas[class], totals.variance);
@@ -178,19 +185,24 @@ impl Classifier {
                 let room = ((*base_logit + kappa * totals.mean).abs() + 3.0) / (v * kappa * kappa * error.abs());
                 gain = gain.min(room.max(1.0));
             }
-            steps.push(class, plain.len(), gain * kappa * error, gain * c, totals);
+            steps.push(Step::new(class, gain * kappa * error, gain * c, totals));
         }
     }
 }
 
-impl Rule for Classifier {
+impl<const ONE: bool> Rule for Classifier<ONE> {
     type Cell = Cell;
     type State = State;
-    type Scratch = Scratch;
+    type Scratch = Scratch<ONE>;
 
     #[inline(always)]
     fn width(&self, outputs: usize) -> usize {
-        cells::row_width(self.with_rival(outputs))
+        self.with_rival(outputs)
+    }
+
+    #[inline(always)]
+    fn row_bytes(&self, outputs: usize) -> usize {
+        cells::row_bytes(if ONE { 1 } else { self.with_rival(outputs) })
     }
 
     #[inline(always)]
@@ -200,19 +212,18 @@ impl Rule for Classifier {
         cells: &Cells<'_, Cell>,
         example: Example<'_>,
         outputs: usize,
-        scratch: &mut Scratch,
+        scratch: &mut Scratch<ONE>,
         output: &mut Output,
     ) {
         self.sum(cells, example, self.with_rival(outputs), scratch);
         scratch.base_logit = state.base_logit;
         let Scratch { sums, kappas, terms, served, .. } = scratch;
-        terms.clear();
-        terms.extend(kappas.iter().enumerate().map(|(class, &kappa)| {
-            let constant = f64::from(class == 0 && self.task != Task::Multilabel);
-            mixer::terms(sums, class, kappa, constant)
-        }));
-        served.clear();
-        served.extend(terms.iter().map(|terms| state.base_logit + state.mixer.mix(terms)));
+        terms.set(
+            kappas.len(),
+            #[inline(always)]
+            |class| mixer::terms(sums, class, kappas[class], f64::from(class == 0 && self.task != Task::Multilabel)),
+        );
+        served.set(terms.len(), |class| state.base_logit + state.mixer.mix(&terms[class]));
         output.scores.clear();
         output.scores.extend(served.iter().take(outputs));
         self.link(served);
@@ -221,31 +232,37 @@ impl Rule for Classifier {
     }
 
     #[inline(always)]
-    fn learn<'a>(
+    fn learn(
         &self,
-        store: &mut impl Store<'a, Self>,
+        store: &mut impl Store<Self>,
         example: Example<'_>,
         lesson: &Lesson,
-        scratch: &mut Scratch,
+        scratch: &mut Scratch<ONE>,
         _: &Output,
     ) -> bool {
         let width = scratch.served.len();
         if width == 0 {
             return false;
         }
-        let (weight, alarm, forgetting) = store.state(|state| self.adapt(state, example, lesson, scratch));
+        let (weight, alarm, forgetting) = store.state(
+            #[inline(always)]
+            |state| self.adapt(state, example, lesson, scratch),
+        );
         if alarm > 0.0 {
             cells::reopen(store, width, alarm, 1.0);
             store.read(|_, cells| self.sum(cells, example, width, scratch));
         }
         self.plan_steps(lesson, weight, scratch);
         for group in Group::ALL {
-            cells::apply(store, group, width, &scratch.steps.0, forgetting[group as usize]);
+            let steps = if ONE { &[Step { output: 0, ..scratch.steps[0] }] } else { &scratch.steps[..] };
+            if !example.group(group).is_empty() {
+                cells::apply(store, group, steps, forgetting[group as usize]);
+            }
         }
         false
     }
 
-    fn weight(&self, state: &State, scratch: Option<&Scratch>, group: Group, class: usize, cell: &Cell) -> f64 {
+    fn weight(&self, state: &State, scratch: Option<&Scratch<ONE>>, group: Group, class: usize, cell: &Cell) -> f64 {
         let kappa = scratch.and_then(|scratch| scratch.kappas.get(class)).unwrap_or(&1.0);
         kappa * state.mixer.weight(group, cell)
     }

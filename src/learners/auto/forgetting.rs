@@ -39,10 +39,10 @@ impl Default for Forgetting {
 impl Forgetting {
     /// Adapts each rate to `errors`, one for each output. Returns what each group forgets now.
     #[inline(always)]
-    pub fn learn(
+    pub fn learn<const ONE: bool>(
         &mut self,
         example: Example<'_>,
-        sums: &Sums,
+        sums: &Sums<ONE>,
         errors: &[f64],
         information: f64,
         max_rate: f64,

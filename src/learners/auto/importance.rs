@@ -21,7 +21,7 @@ pub struct Importance {
 
 impl Importance {
     /// The weight, scaled so that recent weights average 1.
-    #[inline]
+    #[inline(always)]
     pub fn relative(&mut self, weight: f32) -> f64 {
         let mut weight = f64::from(weight);
         if self.count > 0.0 {

@@ -25,7 +25,7 @@ pub type Terms = [f64; TERMS];
 
 /// F for one output.
 #[inline(always)]
-pub fn terms(sums: &Sums, output: usize, scale: f64, constant: f64) -> Terms {
+pub fn terms<const ONE: bool>(sums: &Sums<ONE>, output: usize, scale: f64, constant: f64) -> Terms {
     let mean_of = |group| f64::from(sums.of(group, output).mean);
     let (totals, pairs) = (sums.totals[output], mean_of(Group::Pairs) + mean_of(Group::Crosses));
     [scale * totals.mean, scale * totals.trace, scale * mean_of(Group::Bins), scale * pairs, constant]

@@ -17,6 +17,7 @@ mod forgetting;
 mod importance;
 mod jumps;
 mod mixer;
+mod per_output;
 mod regressor;
 
 pub use classifier::Classifier;

@@ -10,7 +10,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cells::{self, Cell, Steps, Sums};
+use super::cells::{self, Cell, Step, Sums};
 use super::forgetting::Forgetting;
 use super::importance::Importance;
 use super::jumps::{Jumps, Refit, Verdict};
@@ -53,9 +53,8 @@ pub struct State {
 
 #[derive(Debug, Default)]
 pub struct Scratch {
-    sums: Sums,
+    sums: Sums<true>,
     terms: Terms,
-    steps: Steps,
 }
 
 /// What one example does to the cells.
@@ -113,6 +112,7 @@ impl State {
         (error, 1.0)
     }
 
+    #[inline(always)]
     fn plan(&mut self, example: Example<'_>, lesson: &Lesson, scratch: &Scratch) -> Option<Plan> {
         let label = clip(lesson.target.signed(0), MAX_LABEL);
         let weight = self.importance.relative(lesson.weight);
@@ -176,6 +176,11 @@ impl Rule for Regressor {
     type Scratch = Scratch;
 
     #[inline(always)]
+    fn row_bytes(&self, _: usize) -> usize {
+        cells::row_bytes(1)
+    }
+
+    #[inline(always)]
     fn predict(
         &self,
         state: &State,
@@ -195,15 +200,18 @@ impl Rule for Regressor {
     }
 
     #[inline(always)]
-    fn learn<'a>(
+    fn learn(
         &self,
-        store: &mut impl Store<'a, Self>,
+        store: &mut impl Store<Self>,
         example: Example<'_>,
         lesson: &Lesson,
         scratch: &mut Scratch,
         _: &Output,
     ) -> bool {
-        let Some(plan) = store.state(|state| state.plan(example, lesson, scratch)) else {
+        let Some(plan) = store.state(
+            #[inline(always)]
+            |state| state.plan(example, lesson, scratch),
+        ) else {
             return false;
         };
         if plan.alarm > 0.0 {
@@ -212,16 +220,14 @@ impl Rule for Regressor {
         }
         let (totals, [bins, crosses]) = (scratch.sums.totals[0], LOCAL_GROUPS.map(|group| scratch.sums.of(group, 0)));
         let h = (plan.weight / (plan.weight * totals.variance + 1.0)).min(0.9 / totals.variance);
-        scratch.steps.0.clear();
-        scratch.steps.push(0, 1, h * plan.error, h, totals);
+        let step = Step::new(0, h * plan.error, h, totals);
         // The other cells slowly take over what they can explain.
         let other_variance = (totals.variance - f64::from(bins.variance + crosses.variance)).max(0.0);
         let handover = f64::from(bins.mean + crosses.mean) * h.min(30.0 / (plan.count * other_variance));
-        let (step, mut outside_bins) = (scratch.steps.0[0], scratch.steps.0[0]);
-        outside_bins.mean += handover as f32;
+        let outside_bins = Step { mean: Step::new(0, h * plan.error + handover, h, totals).mean, ..step };
         for group in Group::ALL {
             let step = if LOCAL_GROUPS.contains(&group) { step } else { outside_bins };
-            cells::apply(store, group, 1, &[step], plan.forgetting[group as usize]);
+            cells::apply(store, group, &[step], plan.forgetting[group as usize]);
         }
         false
     }

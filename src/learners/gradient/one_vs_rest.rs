@@ -152,34 +152,37 @@ impl<S: Scalar> Rule for OneVsRest<S> {
     }
 
     #[inline(always)]
-    fn learn<'a>(
+    fn learn(
         &self,
-        store: &mut impl Store<'a, Self>,
+        store: &mut impl Store<Self>,
         example: Example<'_>,
         lesson: &Lesson,
         sums: &mut Vec<f64>,
         served: &Output,
     ) -> bool {
-        store.exclusive(|state, cells| {
-            if self.objective.loss != Loss::Logistic {
-                state.temperature.learn(self.task, served, lesson);
-            }
-            if state.outputs.len() < sums.len() {
-                state.outputs.resize(sums.len(), S::State::default());
-            }
-            let mut is_diverging = false;
-            for (output, (state, &sum)) in state.outputs.iter_mut().zip(&*sums).enumerate() {
-                let label = clip(lesson.target.signed(output), MAX_LABEL);
-                let runaway = match self.objective.loss {
-                    Loss::Poisson => MAX_POISSON_SCORE,
-                    _ => RUNAWAY_RATIO * (1.0 + label.abs()),
-                };
-                is_diverging |= sum.abs().max(served.scores[output].abs()) > runaway;
-                let case = Case { objective: &self.objective, sum, label, importance: lesson.weight.into() };
-                self.rule.learn(state, Column { cells, features: Self::features(example), output }, case);
-            }
-            is_diverging
-        })
+        store.exclusive(
+            #[inline(always)]
+            |state, cells| {
+                if self.objective.loss != Loss::Logistic {
+                    state.temperature.learn(self.task, served, lesson);
+                }
+                if state.outputs.len() < sums.len() {
+                    state.outputs.resize(sums.len(), S::State::default());
+                }
+                let mut is_diverging = false;
+                for (output, (state, &sum)) in state.outputs.iter_mut().zip(&*sums).enumerate() {
+                    let label = clip(lesson.target.signed(output), MAX_LABEL);
+                    let runaway = match self.objective.loss {
+                        Loss::Poisson => MAX_POISSON_SCORE,
+                        _ => RUNAWAY_RATIO * (1.0 + label.abs()),
+                    };
+                    is_diverging |= sum.abs().max(served.scores[output].abs()) > runaway;
+                    let case = Case { objective: &self.objective, sum, label, importance: lesson.weight.into() };
+                    self.rule.learn(state, Column { cells, features: Self::features(example), output }, case);
+                }
+                is_diverging
+            },
+        )
     }
 
     fn weight(&self, state: &Self::State, _: Option<&Vec<f64>>, _: Group, output: usize, cell: &S::Cell) -> f64 {

@@ -117,9 +117,9 @@ impl<M: Margin> Rule for MarginTasks<M> {
     }
 
     #[inline(always)]
-    fn learn<'a>(
+    fn learn(
         &self,
-        store: &mut impl Store<'a, Self>,
+        store: &mut impl Store<Self>,
         example: Example<'_>,
         lesson: &Lesson,
         scratch: &mut Scratch,

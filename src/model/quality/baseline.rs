@@ -15,7 +15,7 @@ pub(super) struct Baseline {
 }
 
 impl Baseline {
-    #[inline]
+    #[inline(always)]
     pub fn score_and_count(&mut self, lesson: &Lesson) -> Scored {
         let (scored, weight) = (Scored::new(&self.outputs, lesson), f64::from(lesson.weight));
         let mut add = |output: u32, amount: f64| {

@@ -49,7 +49,7 @@ pub(super) struct Detector {
 }
 
 impl Detector {
-    #[inline]
+    #[inline(always)]
     pub fn observe(&mut self, examples: u64, loss: f64, is_regression: bool) -> Option<DriftEvent> {
         let (deviation, mut distance) = (self.variance.sqrt(), loss - self.mean);
         if self.count >= WARM_UP {

@@ -31,7 +31,7 @@ pub(super) struct History {
 
 impl History {
     /// Adds the example that ends `recent`. Returns whether it closed a block.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, examples: u64, model: &Scored, baseline: &Scored, recent: &VecDeque<Scored>) -> bool {
         self.open.model.add(model);
         self.open.baseline.add(baseline);

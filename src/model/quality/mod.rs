@@ -42,7 +42,7 @@ pub struct Quality {
 
 impl Quality {
     /// Counts one example. Returns an event if it shows that the model has got worse.
-    #[inline]
+    #[inline(always)]
     pub fn record(&mut self, scored: Scored, lesson: &Lesson) -> Option<DriftEvent> {
         self.examples += 1;
         if lesson.outputs > self.outputs {
@@ -71,7 +71,7 @@ impl Quality {
         self.detector.observe(self.examples, if is_regression { scored.second() } else { scored.loss() }, is_regression)
     }
 
-    #[inline]
+    #[inline(always)]
     fn confuse(&mut self, scored: &Scored) {
         let (truth, predicted) = scored.classes();
         let size = truth.max(predicted) + 1;

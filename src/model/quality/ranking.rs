@@ -46,7 +46,7 @@ pub(super) fn auc<'a>(examples: impl Iterator<Item = &'a Scored>) -> f64 {
 }
 
 impl Histogram {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, scored: &Scored) {
         let (probability, outcome) = scored.prediction_and_outcome();
         let distance = (probability.min(1.0 - probability) as f32).max(SMALLEST);

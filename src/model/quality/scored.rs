@@ -3,7 +3,7 @@
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize};
 
-use crate::learners::{Lesson, Target, Task};
+use crate::learners::{Lesson, Target, Task, ln};
 
 const MIN_PROBABILITY: f64 = 1e-6;
 /// Larger errors count as this, so that their squares can be summed.
@@ -24,7 +24,7 @@ pub struct Scored(f32, f64, f64, f64, f64, u32, u32);
 
 #[inline(always)]
 fn log_loss(probability: f64) -> f64 {
-    0.0 - libm::log(probability.clamp(MIN_PROBABILITY, 1.0 - MIN_PROBABILITY))
+    0.0 - ln(probability.clamp(MIN_PROBABILITY, 1.0 - MIN_PROBABILITY))
 }
 
 impl Scored {
@@ -40,7 +40,7 @@ impl Scored {
             }
             Target::Positive(truth) => {
                 let (p, predicted) = (output(0), output(0) > 0.5);
-                let loss = log_loss(if truth { p } else { 1.0 - p });
+                let loss = log_loss((f64::from(!truth) - p).abs());
                 Self(weight, loss, (predicted == truth).into(), p, truth.into(), truth.into(), predicted.into())
             }
             Target::Class(truth) => {

@@ -90,7 +90,7 @@ pub(super) fn run_all(context: Context<'_>, waiting: &mut Vec<(Lessons, RowsOutc
     }
     let mut lanes = std::collections::BTreeMap::<u64, Vec<_>>::new();
     waiting.drain(..).for_each(|job| lanes.entry(job.0.writer).or_default().push(job));
-    let threads = lanes.len().min(crate::service::requests::cores());
+    let threads = lanes.len().min(crate::cpu::cores());
     let lanes = Mutex::new(lanes.into_values());
     let work = || std::iter::from_fn(|| lanes.lock().next()).flatten().for_each(run);
     std::thread::scope(|scope| {

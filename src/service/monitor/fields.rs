@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use crate::features::{FeatureSettings, covers};
-use crate::record::{Batch, Value, excerpt};
+use crate::record::{Batch, FieldId, Value, excerpt};
 
 /// The most names tracked from learning, and again from predicting.
 const MAX_NAMES: usize = 1000;
@@ -76,20 +76,28 @@ pub struct FieldSummary {
 impl FieldSummary {
     pub fn of(batch: &Batch, rows: impl Iterator<Item = usize>) -> Self {
         let mut summary = Self { rows: 0, tallies: vec![Tally::default(); batch.field_count()] };
+        // Each field's count of rows, and the last of them, since the members of an array count once.
+        let mut counts = vec![(0u32, 0u32); batch.field_count()];
         for row in rows {
             summary.rows += 1;
-            let (mut previous, mut values) = (None, batch.row(row).values());
-            while let Some((field, value)) = values.next() {
-                let tally = &mut summary.tallies[field.index()];
-                // The members of an array come one after another, and count once.
-                tally.rows += u64::from(previous.replace(field) != Some(field));
-                match value {
-                    Value::Number { number, .. } => tally.add_number(number.value),
-                    Value::Word(_) => values.words().for_each(|(field, ..)| summary.tallies[field.index()].rows += 1),
-                    _ => {}
+            let (mut values, row, tallies) = (batch.row(row).values(), summary.rows as u32, &mut summary.tallies[..]);
+            let mut count = |field: FieldId| {
+                let (rows, last_row) = &mut counts[field.index()];
+                (*rows, *last_row) = (*rows + u32::from(*last_row != row), row);
+                field.index()
+            };
+            values.categories(|_| true).for_each(|(field, _)| _ = count(field));
+            values.integers(|_| true).for_each(|(field, number)| tallies[count(field)].add_number(number.into()));
+            loop {
+                values.floats(|_| true).for_each(|(field, number)| tallies[count(field)].add_number(number));
+                match values.next() {
+                    Some((field, Value::Number { number, .. })) => tallies[count(field)].add_number(number.value),
+                    Some((field, _)) => _ = count(field),
+                    None => break,
                 }
             }
         }
+        summary.tallies.iter_mut().zip(counts).for_each(|(tally, (rows, _))| tally.rows = rows.into());
         summary
     }
 }
@@ -114,7 +122,7 @@ fn merge<T: Default>(
     count: impl Fn(&mut T, &Tally),
 ) {
     for (field, tally) in batch.fields().zip(&summary.tallies).filter(|(_, tally)| tally.rows > 0) {
-        let (hash, tally) = (batch.field_hash(field), &Tally { rows: tally.rows.min(summary.rows), ..*tally });
+        let hash = batch.field_hash(field);
         if let Some((_, entry)) = known.get_mut(&hash) {
             count(entry, tally);
         } else if known.len() < MAX_NAMES {

@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub use answers::{AnswerOptions, write_predictions};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-pub use pipeline::{Pipeline, cores, read_in_background, unreadable};
+pub use pipeline::{Pipeline, read_in_background, unreadable};
 use prepare::{Prepared, Session};
 pub use report::Report;
 
@@ -28,7 +28,7 @@ use crate::record::Fault;
 /// A body this small is handled on the thread that received it.
 const INLINE_BYTES: usize = 16 << 10;
 /// How many of a stream's entries may be in the log's hands at once.
-const ENTRIES_IN_FLIGHT: usize = 6;
+const ENTRIES_IN_FLIGHT: usize = 5;
 
 /// What a request does with its examples.
 #[derive(Clone, Copy, Debug, PartialEq)]

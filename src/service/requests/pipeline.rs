@@ -13,19 +13,16 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::JoinHandle;
 
+use crate::cpu::cores;
 use crate::formats::{Decoded, Decoder, Framer, TooMuchExpansion};
 use crate::service::{Code, Error, Result, joined};
 
 /// How much input all streams together may have between being read and being answered.
 const BYTES_IN_FLIGHT: usize = 24 << 20;
+/// A blocking source is read in pieces that stay in the processor's cache.
+const PIECE_BYTES: usize = 256 << 10;
 /// A table's dialect is settled from the rows so far once its stream has been quiet this long.
 const QUIET: Duration = Duration::from_millis(500);
-
-/// The number of cores that this process may use.
-pub fn cores() -> usize {
-    static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-    *CORES
-}
 
 /// Starts bulk work on a thread of low priority.
 ///
@@ -127,7 +124,7 @@ impl Pipeline {
                 }
                 bytes = input.next(), if end.is_none() && framer.ready_bytes() < Framer::CHUNK_BYTES => {
                     end = match bytes {
-                        Some(Ok(bytes)) => framer.push(&bytes).err().map(|fault| Err(fault.into())),
+                        Some(Ok(bytes)) => framer.push(bytes).err().map(|fault| Err(fault.into())),
                         Some(Err(error)) => Some(framer.pause().map_err(Error::from).and(Err(unreadable(error)))),
                         None => Some(framer.finish().map_err(Error::from)),
                     };
@@ -156,13 +153,13 @@ pub fn unreadable(error: io::Error) -> Error {
 pub fn read_in_background<R: Read>(
     open: impl FnOnce() -> io::Result<R> + Send + 'static,
 ) -> impl Stream<Item = io::Result<Bytes>> + Send {
-    let (sender, mut receiver) = mpsc::channel(2);
+    let (sender, mut receiver) = mpsc::channel(2 * Framer::CHUNK_BYTES / PIECE_BYTES);
     std::thread::spawn(move || {
         let mut source = match open() {
             Ok(source) => source,
             Err(error) => return sender.blocking_send(Err(error)).unwrap_or(()),
         };
-        let mut buffer = vec![0; Framer::CHUNK_BYTES];
+        let mut buffer = vec![0; PIECE_BYTES];
         loop {
             let read = match source.read(&mut buffer) {
                 Ok(0) => return,

@@ -124,7 +124,8 @@ impl LocalLog {
 
     fn write(&self, tail: &mut Tail, group: &[Append]) -> io::Result<()> {
         if (tail.is_full || tail.length >= SEGMENT_BYTES) && tail.segment != tail.next_sequence {
-            self.settled(tail)?;
+            // The next segment then reuses its pages, and the log does not crowd out the system's cache.
+            self.settled(tail)?.forget();
             *tail =
                 Tail { segment: tail.next_sequence, length: 0, file: None, is_settled: false, is_full: false, ..*tail };
         }

@@ -3,10 +3,11 @@
 use hashbrown::HashSet;
 
 /// Up to this many keys are only listed.
-const LISTED: usize = 128;
+const LISTED: usize = 64;
 
+/// The keys must be well mixed.
 #[derive(Default)]
-pub(super) struct KeySet {
+pub struct KeySet {
     /// A bit for each listed key. A clear one shows at once that a key is new.
     filter: [u64; 32],
     listed: Vec<u64>,
@@ -18,16 +19,27 @@ impl KeySet {
     #[inline(always)]
     pub fn insert(&mut self, key: u64) -> bool {
         let (word, bit) = (&mut self.filter[(key >> 59) as usize], 1 << (key % 64));
-        if *word & bit != 0 && self.listed.contains(&key) {
-            return false;
-        } else if self.listed.len() >= LISTED {
-            return self.rest.insert(key);
-        }
+        let may_be_listed = *word & bit != 0;
         *word |= bit;
+        if may_be_listed || self.listed.len() >= LISTED {
+            return self.search_and_insert(key);
+        }
         self.listed.push(key);
         true
     }
 
+    #[inline(never)]
+    fn search_and_insert(&mut self, key: u64) -> bool {
+        if self.listed.iter().fold(false, |found, &listed| found | (listed == key)) {
+            return false;
+        } else if self.listed.len() >= LISTED {
+            return self.rest.insert(key);
+        }
+        self.listed.push(key);
+        true
+    }
+
+    /// Empties the set and keeps its memory.
     #[inline(always)]
     pub fn clear(&mut self) {
         if !self.listed.is_empty() {
