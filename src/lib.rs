@@ -5,11 +5,12 @@
 //! ```
 //!
 //! Each module imports only from those before it in this order: [`record`], [`formats`],
-//! [`weights`], [`features`], [`learners`], [`model`], [`storage`], [`service`], [`http`], [`cli`].
+//! [`weights`], [`features`], [`learners`], [`model`], [`storage`], [`cluster`], [`service`], [`http`], [`cli`].
 //! `docs/architecture.md` gives the tour. The library exists for the binary and its tests, and its
 //! interface may change in any release.
 
 pub mod cli;
+pub mod cluster;
 mod cpu;
 pub mod features;
 pub mod formats;

@@ -7,6 +7,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use serde::Deserialize;
 use toml::{Table, Value};
 
+use crate::cluster::NatsSettings;
 use crate::http::Key;
 use crate::model::{MAX_CLASSES, Spec};
 use crate::service::{Limits, SnapshotSettings};
@@ -29,6 +30,7 @@ pub struct Config {
     pub drain_seconds: f64,
     pub log: LogSettings,
     pub tls: TlsSettings,
+    pub nats: NatsSettings,
     pub snapshots: SnapshotSettings,
     pub limits: Limits,
     pub models: BTreeMap<String, Spec>,
@@ -110,7 +112,9 @@ impl Config {
                 let (path, message) = (error.path().to_string(), error.inner().message());
                 match message.split_once(", expected") {
                     // What was found instead may be a key.
-                    Some((_, expected)) if path.starts_with("keys") || path == "api_key" => {
+                    Some((_, expected))
+                        if path.starts_with("keys") || path.starts_with("nats.") || path == "api_key" =>
+                    {
                         anyhow!("the setting {path} is wrong: expected{expected}")
                     }
                     _ => anyhow!("the setting {path} is wrong: {message}"),

@@ -12,15 +12,17 @@ use tokio::net::{TcpListener, TcpSocket};
 use tracing_subscriber::EnvFilter;
 
 use super::config::{Config, LogFormat};
+use crate::cluster::NatsStore;
 use crate::http::{self, Access, App};
 use crate::service::Service;
-use crate::storage::{Disk, LocalStore, RealDisk};
+use crate::storage::{Disk, LocalStore, RealDisk, Store};
 
 /// Run the server
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   learnd serve
-  LEARND_API_KEY=$(openssl rand -hex 24) learnd serve --listen 0.0.0.0:8080 --data-dir /var/lib/learnd")]
+  LEARND_API_KEY=$(openssl rand -hex 24) learnd serve --listen 0.0.0.0:8080 --data-dir /var/lib/learnd
+  learnd serve --nats nats://127.0.0.1:4222")]
 pub struct Args {
     /// A TOML file of settings
     #[arg(long, value_name = "FILE", env = "LEARND_CONFIG")]
@@ -31,6 +33,9 @@ pub struct Args {
     /// Where models are kept [default: ./data]
     #[arg(long, value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
+    /// Be a node of a cluster, with the models in this NATS JetStream
+    #[arg(long, value_name = "URL")]
+    nats: Option<String>,
 }
 
 impl Args {
@@ -40,6 +45,7 @@ impl Args {
         let mut config = Config::load(self.config.as_deref(), variables)?;
         config.listen = self.listen.unwrap_or(config.listen);
         config.data_dir = self.data_dir.unwrap_or(config.data_dir);
+        config.nats.url = self.nats.unwrap_or(config.nats.url);
         Ok(config)
     }
 }
@@ -59,14 +65,13 @@ pub async fn serve(config: Config, on_ready: impl FnOnce(String)) -> anyhow::Res
         [false, false] => None,
         _ => bail!("set both tls.certificate and tls.key, or neither"),
     };
-    let _lock = lock(&config.data_dir)?;
+    let (store, _lock) = open_store(&config).await?;
     let mut limits = config.limits;
     // Files must remain for the logs, however many clients connect.
     let files = rlimit::increase_nofile_limit(1 << 20).unwrap_or(u64::MAX) as usize;
     limits.connections = limits.connections.min(files.saturating_sub(1024).max(files / 2));
 
-    let service =
-        Service::new(Arc::new(LocalStore::open(Arc::new(RealDisk), &config.data_dir)?), limits, config.snapshots);
+    let service = Service::new(store, limits, config.snapshots);
     let access = Access {
         keys: config.keys,
         allowed_hosts: config.allowed_hosts,
@@ -78,7 +83,7 @@ pub async fn serve(config: Config, on_ready: impl FnOnce(String)) -> anyhow::Res
     let serving =
         tokio::spawn(http::serve(App::new(service.clone(), access, config.data_dir), listener, tls, shutdown, drain));
     let working = async {
-        service.recover(&config.models).await?;
+        service.recover(&config.models, &config.nats.models).await?;
         tracing::info!("ready");
         on_ready(url);
         service.clone().keep_up().await;
@@ -128,6 +133,21 @@ async fn listen(config: &Config) -> anyhow::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address).and_then(|()| socket.listen(4096)).with_context(|| format!("cannot listen on {address}"))
+}
+
+/// The store, and the lock on the data directory if that holds it.
+async fn open_store(config: &Config) -> anyhow::Result<(Arc<dyn Store>, Option<File>)> {
+    let data_dir = &config.data_dir;
+    if config.nats.url.is_empty() {
+        let lock = lock(data_dir)?;
+        return Ok((Arc::new(LocalStore::open(Arc::new(RealDisk), data_dir)?), Some(lock)));
+    }
+    // A node keeps only unread answers there.
+    RealDisk.create_dir(data_dir).with_context(|| format!("cannot use the data directory {}", data_dir.display()))?;
+    if data_dir.join("models").exists() {
+        tracing::warn!("a node does not serve the models in its data directory; import them into the cluster");
+    }
+    Ok((Arc::new(NatsStore::connect(config.nats.clone()).await?), None))
 }
 
 /// Claims the data directory for as long as the returned file is open.

@@ -31,6 +31,7 @@ impl FromRequest<Arc<App>> for Call {
     async fn from_request(request: Request, app: &Arc<App>) -> Result<Self> {
         app.service.recovered().await?;
         let (head, body) = request.into_parts();
+        app.service.look_for(model_in(&head.uri)).await;
         Ok(Self { app: app.clone(), head, body })
     }
 }

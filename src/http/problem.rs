@@ -14,6 +14,7 @@ fn status(code: Code) -> StatusCode {
         Unauthorized => StatusCode::UNAUTHORIZED,
         Forbidden => StatusCode::FORBIDDEN,
         NotFound | ModelNotFound | SnapshotNotFound | ClassNotFound | Example(UnknownId) => StatusCode::NOT_FOUND,
+        ModelElsewhere => StatusCode::MISDIRECTED_REQUEST,
         MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
         BodyStalled => StatusCode::REQUEST_TIMEOUT,
         ModelExists | Conflict | IdempotencyConflict | Example(AlreadyLabelled) => StatusCode::CONFLICT,

@@ -79,18 +79,58 @@ pub(super) async fn control(
     }
 }
 
+/// Does `work` while no server can teach the model `name`. If it succeeds, the model has left.
+pub(super) async fn holding_still(
+    name: &str,
+    family: &Arc<Family>,
+    work: impl AsyncFnOnce(&Paused) -> Result<()>,
+) -> Result<()> {
+    let paused = family.pause().await;
+    if !family.is_shared {
+        return work(&paused).await;
+    }
+    let seal = |is_sealed| control(family, Control::Seal { name: name.to_owned(), is_sealed }, None, Some(&paused));
+    seal(true).await?;
+    let done = work(&paused).await;
+    // After a failure of the store the name may have moved after all, and must not learn in two places.
+    if done.as_ref().is_err_and(|error| error.code != Code::StorageUnavailable) {
+        _ = seal(false).await;
+    }
+    done
+}
+
+/// What a declaration does to a model that exists and has learned nothing.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Declaration {
+    IfAbsent,
+    OrReplace,
+}
+
 impl Service {
     /// Creates a model, or replaces one that has learned nothing.
     pub async fn put_model(self: &Arc<Self>, name: &str, spec: Spec) -> Result<Put> {
         let (service, name) = (self.clone(), name.to_owned());
-        detached(async move { service.declare(&name, spec).await }).await
+        detached(async move { service.declare(&name, spec, Declaration::OrReplace).await }).await
     }
 
-    pub(super) async fn declare(&self, name: &str, spec: Spec) -> Result<Put> {
+    pub(super) async fn declare(self: &Arc<Self>, name: &str, spec: Spec, how: Declaration) -> Result<Put> {
         check_name(name)?;
         let _naming = self.naming.lock().await;
+        match self.declare_once(name, spec.clone(), how).await {
+            // Another node made it meanwhile, perhaps with the same spec.
+            Err(error) if error.code == Code::ModelExists && self.store.is_shared() => {
+                self.declare_once(name, spec, how).await
+            }
+            put => put,
+        }
+    }
+
+    async fn declare_once(self: &Arc<Self>, name: &str, spec: Spec, how: Declaration) -> Result<Put> {
+        self.agree_on([Some(name), spec.shadow_of.as_deref()].into_iter().flatten()).await?;
         let current = self.registry.family(name).ok();
-        if current.as_ref().map(|family| family.check_declaration(name, &spec)).transpose()? == Some(Put::Unchanged) {
+        if (how == Declaration::IfAbsent && self.registry.find(name).is_ok())
+            || current.as_ref().map(|family| family.check_declaration(name, &spec)).transpose()? == Some(Put::Unchanged)
+        {
             return Ok(Put::Unchanged);
         }
         let model = Model::new(&spec).map(Arc::new).map_err(|error| {
@@ -100,18 +140,19 @@ impl Service {
         let home = self.family_of_champion(spec.shadow_of.as_deref())?.or(current.clone());
         home.iter().try_for_each(|home| home.check_fit(name, &model, &Serving::of(&spec)))?;
         let create = Control::Create { name: name.to_owned(), id: fastrand::u64(..), spec: Box::new(spec.clone()) };
+        let add = async |family: &Arc<Family>| control(family, create, Some(model), None).await;
         match (current, home) {
             (Some(current), Some(home)) if !Arc::ptr_eq(&current, &home) => {
                 // It has learned nothing, so a crash between these two steps loses nothing.
-                let paused = current.pause().await;
-                current.check_declaration(name, &spec)?;
-                current.check_can_leave(name)?;
-                self.remove(name, &current, &paused).await?;
-                self.found(name, Some(home), async |family| control(family, create, Some(model), None).await)
-                    .await
-                    .map(|_| Put::Changed)
+                let leave = async |paused: &Paused| {
+                    current.check_declaration(name, &spec)?;
+                    current.check_can_leave(name)?;
+                    self.remove(name, &current, paused).await
+                };
+                holding_still(name, &current, leave).await?;
+                self.found(name, None, Some(home), add).await.map(|_| Put::Changed)
             }
-            (_, home) => self.found(name, home, async |family| control(family, create, Some(model), None).await).await,
+            (current, home) => self.found(name, current.as_ref(), home, add).await,
         }
     }
 
@@ -123,10 +164,12 @@ impl Service {
         champion.map(|name| self.registry.family(name).map_err(|_| missing(name))).transpose()
     }
 
-    /// Puts a model under `name` by `add`, in `home` or else in a new family.
+    /// Puts a model under `name` by `add`, in `home` or else in a new family. `before` is the family
+    /// that has the name now.
     pub(super) async fn found(
-        &self,
+        self: &Arc<Self>,
         name: &str,
+        before: Option<&Arc<Family>>,
         home: Option<Arc<Family>>,
         add: impl AsyncFnOnce(&Arc<Family>) -> Result<Put>,
     ) -> Result<Put> {
@@ -134,19 +177,31 @@ impl Service {
         let family = match home {
             Some(family) => family,
             None => {
+                self.check_placed_here(name)?;
                 self.clear_abandoned().await?;
                 let (store, id) = (self.store.clone(), format!("{name}.{:016x}", fastrand::u64(..)));
+                self.abandoned.lock().push(id.clone());
                 self.open_family(blocking(move || store.create(&id).map(|()| id)).await?).await
             }
         };
-        let added = add(&family).await;
-        match added {
-            Ok(_) => self.registry.bind(name, family),
-            Err(_) if is_new => {
-                self.abandoned.lock().push(family.id.clone());
-                _ = self.clear_abandoned().await;
+        let mut added = add(&family).await;
+        if added.is_ok() {
+            // From here the name may point to it, whatever the answer.
+            self.abandoned.lock().retain(|id| *id != family.id);
+            if !family.is_shared {
+                self.registry.bind(name, family.clone());
+            } else if !self.rename(name, before, Some(&family)).await? {
+                added =
+                    Err(Code::ModelExists
+                        .because(format!("another node has just changed the model \"{name}\"; try again")));
+                match is_new {
+                    true => self.abandoned.lock().push(family.id.clone()),
+                    false => _ = control(&family, Control::Delete { name: name.to_owned() }, None, None).await,
+                }
             }
-            Err(_) => {}
+        }
+        if is_new && added.is_err() {
+            _ = self.clear_abandoned().await;
         }
         added
     }
@@ -193,6 +248,7 @@ impl Service {
         let (service, name) = (self.clone(), name.to_owned());
         detached(async move {
             let _naming = service.naming.lock().await;
+            service.agree_on([&*name]).await?;
             let family = service.registry.family(&name)?;
             service.remove(&name, &family, &family.pause().await).await
         })
@@ -201,10 +257,14 @@ impl Service {
 
     /// Takes `name` out of `family`. With the last name the family goes too, which needs no room
     /// on the disk.
-    pub(super) async fn remove(&self, name: &str, family: &Arc<Family>, paused: &Paused) -> Result<()> {
+    pub(super) async fn remove(self: &Arc<Self>, name: &str, family: &Arc<Family>, paused: &Paused) -> Result<()> {
         let others: Vec<_> =
             self.registry.all().into_iter().filter(|(other, it)| other != name && Arc::ptr_eq(it, family)).collect();
-        if others.is_empty() || family.check_running().is_err() {
+        if family.is_shared {
+            return self
+                .remove_shared(name, others.into_iter().map(|(other, _)| other).collect(), family, paused)
+                .await;
+        } else if others.is_empty() || family.check_running().is_err() {
             self.destroy(family).await?;
             family.stop(Error::no_model(name));
             others.iter().for_each(|(other, _)| self.registry.unbind(other));
@@ -214,6 +274,34 @@ impl Service {
         if self.registry.family(name).is_ok_and(|bound| Arc::ptr_eq(&bound, family)) {
             self.registry.unbind(name);
             self.telemetry.forget(name);
+        }
+        Ok(())
+    }
+
+    /// Only the catalogue knows whether `name` is the last, since another node may be adding one.
+    async fn remove_shared(
+        self: &Arc<Self>,
+        name: &str,
+        others: Vec<String>,
+        family: &Arc<Family>,
+        paused: &Paused,
+    ) -> Result<()> {
+        let is_running = family.check_running().is_ok();
+        let delete = async || match control(family, Control::Delete { name: name.to_owned() }, None, Some(paused)).await
+        {
+            Err(error) if error.code != Code::ModelNotFound => Err(error),
+            _ => Ok(()),
+        };
+        if !is_running {
+            for other in &others {
+                self.rename(other, Some(family), None).await?;
+            }
+        } else if !others.is_empty() {
+            delete().await?;
+        }
+        self.rename(name, Some(family), None).await?;
+        if is_running && others.is_empty() && !self.is_released(family) {
+            delete().await?;
         }
         Ok(())
     }
@@ -229,6 +317,9 @@ impl Service {
         let (service, name) = (self.clone(), name.to_owned());
         detached(async move {
             let _naming = service.naming.lock().await;
+            service
+                .agree_on([Some(&*name), patch.shadow_of.as_ref().and_then(Option::as_deref)].into_iter().flatten())
+                .await?;
             let (family, member) = service.registry.find(&name)?;
             let serving = patch.applied_to(member.serving.clone())?;
             match service.family_of_champion(serving.shadow_of.as_deref())? {

@@ -55,6 +55,11 @@ pub enum Control {
         name: String,
         serving: Serving,
     },
+    /// Stops a model taking rows from any server, or lets it again. So does `Serve`.
+    Seal {
+        name: String,
+        is_sealed: bool,
+    },
     /// Swaps a challenger's model with its champion's.
     Promote {
         name: String,

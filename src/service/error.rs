@@ -26,6 +26,7 @@ pub enum Code {
     AnswersNotRead,
     Overloaded,
     ModelNotFound,
+    ModelElsewhere,
     SnapshotNotFound,
     ClassNotFound,
     InvalidName,

@@ -4,6 +4,7 @@
 //! once durable, and the family applies it, whether or not its sender is still waiting.
 
 mod admin;
+mod cluster;
 mod entry;
 mod error;
 mod family;
@@ -15,7 +16,7 @@ mod settings;
 mod transfer;
 mod upkeep;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use admin::{Patch, Put};
 pub use error::{Code, Error, Result};
@@ -32,6 +33,8 @@ use crate::storage::Store;
 pub struct Service {
     store: Arc<dyn Store>,
     registry: Registry,
+    /// Set once a server with a shared store has read its catalogue.
+    cluster: OnceLock<cluster::Cluster>,
     /// Held while a name is given or taken away.
     naming: Mutex<()>,
     /// New families whose first entry was refused, and which could not be removed at the time.
@@ -53,6 +56,7 @@ impl Service {
         Arc::new(Self {
             store,
             registry: Registry::default(),
+            cluster: OnceLock::new(),
             naming: Mutex::default(),
             abandoned: parking_lot::Mutex::default(),
             copies: Semaphore::new(2),

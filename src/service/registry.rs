@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use parking_lot::RwLock;
 
+use super::admin::Declaration;
 use super::entry::Control;
 use super::family::{Family, Member};
 use super::{Code, Error, Result, Service, blocking};
@@ -17,12 +18,42 @@ use crate::model::Spec;
 const RECOVERY_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-pub(super) struct Registry(RwLock<BTreeMap<String, Arc<Family>>>);
+pub(super) struct Registry {
+    families: RwLock<BTreeMap<String, Arc<Family>>>,
+    /// The models of a cluster that are not here, and why.
+    absent: RwLock<BTreeMap<String, Code>>,
+}
+
+/// The error for a model that is not here.
+pub(super) fn absence(name: &str, code: Code) -> Error {
+    match code {
+        Code::Recovering => {
+            code.because(format!("this node is still catching up with the model \"{name}\"; try again"))
+        }
+        Code::ModelElsewhere => code.because(format!(
+            "this node does not hold the model \"{name}\"; ask a node that does, or add it to nats.models here"
+        )),
+        _ => Error::no_model(name),
+    }
+}
 
 impl Registry {
     #[inline]
     pub fn family(&self, name: &str) -> Result<Arc<Family>> {
-        self.0.read().get(name).cloned().ok_or_else(|| Error::no_model(name))
+        let families = self.families.read();
+        let absent = || absence(name, self.absent.read().get(name).copied().unwrap_or(Code::ModelNotFound));
+        families.get(name).cloned().ok_or_else(absent)
+    }
+
+    /// Replaces all names. Returns those that are no longer bound.
+    pub fn replace(&self, bound: BTreeMap<String, Arc<Family>>, absent: BTreeMap<String, Code>) -> Vec<String> {
+        let mut families = self.families.write();
+        *self.absent.write() = absent;
+        let before = std::mem::replace(&mut *families, bound);
+        let gone = before.keys().filter(|name| !families.contains_key(*name)).cloned().collect();
+        // Freeing a table takes a while, which predictions must not wait for.
+        drop(families);
+        gone
     }
 
     /// The family and the member of this name.
@@ -33,21 +64,21 @@ impl Registry {
     }
 
     pub fn bind(&self, name: &str, family: Arc<Family>) {
-        self.0.write().insert(name.to_owned(), family);
+        self.families.write().insert(name.to_owned(), family);
     }
 
     pub fn unbind(&self, name: &str) {
-        self.0.write().remove(name);
+        self.families.write().remove(name);
     }
 
     /// Each name with its family, in order.
     pub fn all(&self) -> Vec<(String, Arc<Family>)> {
-        self.0.read().iter().map(|(name, family)| (name.clone(), family.clone())).collect()
+        self.families.read().iter().map(|(name, family)| (name.clone(), family.clone())).collect()
     }
 
     /// Each family once.
     pub fn families(&self) -> Vec<Arc<Family>> {
-        let mut families: Vec<_> = self.0.read().values().cloned().collect();
+        let mut families: Vec<_> = self.families.read().values().cloned().collect();
         families.sort_unstable_by_key(Arc::as_ptr);
         families.dedup_by(|a, b| Arc::ptr_eq(a, b));
         families
@@ -56,7 +87,24 @@ impl Registry {
 
 impl Service {
     /// Brings back every stored model, then creates the `declared` ones that are absent.
-    pub async fn recover(self: &Arc<Self>, declared: &BTreeMap<String, Spec>) -> Result<()> {
+    ///
+    /// Of a shared store it brings back only the names and `prefix*`es in `held`, if there are any.
+    pub async fn recover(self: &Arc<Self>, declared: &BTreeMap<String, Spec>, held: &[String]) -> Result<()> {
+        if self.store.is_shared() {
+            self.join(held.to_vec()).await;
+        } else {
+            self.open_all().await?;
+        }
+        // Champions come before their challengers.
+        let (challengers, others): (Vec<_>, Vec<_>) = declared.iter().partition(|(_, spec)| spec.shadow_of.is_some());
+        for (name, spec) in others.into_iter().chain(challengers) {
+            self.provide(name, spec).await.map_err(|error| error.code.because(format!("models.{name}: {error}")))?;
+        }
+        self.is_recovered.send_replace(true);
+        Ok(())
+    }
+
+    async fn open_all(&self) -> Result<()> {
         let store = self.store.clone();
         let ids = blocking(move || store.families()).await?;
         let mut opened = stream::iter(ids).map(|id| self.open_family(id)).buffer_unordered(cores());
@@ -72,30 +120,38 @@ impl Service {
                 self.adopt(&name, &family).await;
             }
         }
-        // Champions come before their challengers.
-        let (challengers, others): (Vec<_>, Vec<_>) = declared.iter().partition(|(_, spec)| spec.shadow_of.is_some());
-        for (name, spec) in others.into_iter().chain(challengers) {
-            match self.registry.find(name) {
-                Ok((_, member)) if member.spec() != *spec => {
-                    let [declared, live] = [spec, &member.spec()].map(|spec| serde_json::json!(spec).to_string());
-                    tracing::warn!(
-                        model = name,
-                        declared,
-                        live,
-                        "the model differs from its declaration, and is left as it is"
-                    );
+        Ok(())
+    }
+
+    /// Creates a declared model if it is absent.
+    async fn provide(self: &Arc<Self>, name: &str, spec: &Spec) -> Result<()> {
+        while self.registry.find(name).is_err_and(|error| error.code == Code::ModelNotFound) {
+            let Err(error) = self.declare(name, spec.clone(), Declaration::IfAbsent).await else { break };
+            match error.code {
+                Code::ModelElsewhere => break,
+                // A full disk must not keep the other models from predicting.
+                Code::DiskFull => {
+                    tracing::error!(model = name, %error, "a declared model cannot be made");
+                    break;
                 }
-                Err(error) if error.code == Code::ModelNotFound => match self.declare(name, spec.clone()).await {
-                    // A full disk must not keep the other models from predicting.
-                    Err(error) if error.code == Code::DiskFull => {
-                        tracing::error!(model = name, %error, "a declared model cannot be made")
-                    }
-                    made => _ = made.map_err(|error| error.code.because(format!("models.{name}: {error}")))?,
-                },
-                _ => {}
+                Code::StorageUnavailable | Code::Recovering if self.store.is_shared() => {
+                    tracing::warn!(model = name, %error, "a declared model cannot be made; trying again");
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                }
+                _ => return Err(error),
             }
         }
-        self.is_recovered.send_replace(true);
+        if let Ok((_, member)) = self.registry.find(name)
+            && member.spec() != *spec
+        {
+            let [declared, live] = [spec, &member.spec()].map(|spec| serde_json::json!(spec).to_string());
+            tracing::warn!(
+                model = name,
+                declared,
+                live,
+                "the model differs from its declaration, and is left as it is"
+            );
+        }
         Ok(())
     }
 
@@ -141,7 +197,7 @@ impl Service {
         if !*self.is_recovered.borrow() {
             return Err(recovering());
         }
-        match self.registry.families().iter().find_map(|family| family.log()?.trouble()) {
+        match self.catalogue_trouble().or_else(|| self.registry.families().iter().find_map(|family| family.trouble())) {
             Some(cause) => {
                 Err(Code::StorageUnavailable
                     .because(format!("the log cannot be written ({cause}); predicting carries on")))

@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::sync::Arc;
 
-use super::admin::{check_name, control};
+use super::admin::{check_name, control, holding_still};
 use super::entry::{Control, Serving};
 use super::family::{Family, Paused};
 use super::{Code, Error, Put, Result, Service, SnapshotInfo, blocking, detached, model_file};
@@ -27,6 +27,7 @@ impl Service {
 
     /// Takes a snapshot now. If nothing has changed since the last one, gives that.
     pub async fn take_snapshot(self: &Arc<Self>, name: &str) -> Result<SnapshotInfo> {
+        self.agree_on([name]).await?;
         let (service, (family, _)) = (self.clone(), self.registry.find(name)?);
         let id = detached(async move { service.save(&family, true).await }).await?.to_string();
         let found = self.snapshots(name).await?.into_iter().find(|snapshot| snapshot.id == id);
@@ -64,6 +65,7 @@ impl Service {
             }
             found => Ok(found.ok()),
         };
+        self.agree_on([&*name]).await?;
         check_absent(&service, &name)?;
         let (reader, read_name) = (self.clone(), name.clone());
         let model = blocking(move || {
@@ -72,18 +74,22 @@ impl Service {
         let model = Arc::new(model.await.map_err(unreadable)?);
         detached(async move {
             let _naming = service.naming.lock().await;
+            service.agree_on([&*name]).await?;
             service.check_room(&name, &model)?;
             let Some(family) = check_absent(&service, &name)? else {
-                return service.found(&name, None, async |family| load(family, &name, model, None).await).await;
+                return service.found(&name, None, None, async |family| load(family, &name, model, None).await).await;
             };
             let Ok(member) = family.member(&name) else {
                 // The new family comes first, so that a failure leaves things as they were.
-                service.found(&name, None, async |family| load(family, &name, model, None).await).await?;
+                service
+                    .found(&name, Some(&family), None, async |family| load(family, &name, model, None).await)
+                    .await?;
                 return service.remove(&name, &family, &family.pause().await).await.map(|()| Put::Changed);
             };
             family.check_fit(&name, &model, &member.serving)?;
             // Learning waits, so that the snapshot holds every example that was acknowledged.
             let paused = family.pause().await;
+            service.agree_on([&*name]).await?;
             service.save(&family, true).await?;
             load(&family, &name, model, Some(&paused)).await
         })
@@ -92,27 +98,31 @@ impl Service {
 
     /// Moves a model to its new champion's family.
     pub(super) async fn move_model(
-        &self,
+        self: &Arc<Self>,
         name: &str,
         from: &Arc<Family>,
         to: Arc<Family>,
         serving: Serving,
     ) -> Result<()> {
-        let paused = from.pause().await;
-        let member = from.member(name)?;
-        from.check_can_leave(name)?;
-        to.check_fit(name, &member.model, &serving)?;
-        let file = shelve(&to, member.model.clone()).await?;
-        let load = Control::Load {
-            name: name.to_owned(),
-            id: member.id,
-            file,
-            serving: Some(serving),
-            moves: member.moves + 1,
-        };
-        self.found(name, Some(to), async |family| control(family, load, Some(member.model.clone()), None).await)
+        let work = async |paused: &Paused| {
+            let member = from.member(name)?;
+            from.check_can_leave(name)?;
+            to.check_fit(name, &member.model, &serving)?;
+            let file = shelve(&to, member.model.clone()).await?;
+            let load = Control::Load {
+                name: name.to_owned(),
+                id: member.id,
+                file,
+                serving: Some(serving),
+                moves: member.moves + 1,
+            };
+            self.found(name, Some(from), Some(to), async |family| {
+                control(family, load, Some(member.model.clone()), None).await
+            })
             .await?;
-        self.remove(name, from, &paused).await
+            self.remove(name, from, paused).await
+        };
+        holding_still(name, from, work).await
     }
 }
 

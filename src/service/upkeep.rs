@@ -31,6 +31,7 @@ impl Service {
         let mut running = HashMap::<(Chore, String), JoinHandle<()>>::new();
         loop {
             tokio::time::sleep(LOOK_PERIOD).await;
+            self.place_families();
             running.retain(|_, task| !task.is_finished());
             for family in self.registry.families().into_iter().filter(|family| family.check_running().is_ok()) {
                 for chore in [Chore::Snapshot, Chore::Tick, Chore::Probe]
@@ -46,14 +47,14 @@ impl Service {
 
     fn is_due(&self, chore: Chore, family: &Family) -> bool {
         let progress = *family.progress.lock();
-        let has_trouble = family.log().is_some_and(|log| log.trouble().is_some());
+        let has_trouble = family.trouble().is_some();
         match chore {
             Chore::Probe => has_trouble,
             // While labels cannot be written, their time must not run out.
             Chore::Tick => {
                 !has_trouble && tick_period(family).is_some_and(|period| progress.clock_moved_at.elapsed() >= period)
             }
-            Chore::Snapshot if progress.sequence == progress.saved_sequence => false,
+            Chore::Snapshot if progress.is_saved() || (family.is_shared && has_trouble) => false,
             Chore::Snapshot if progress.has_failed => progress.tried_at.elapsed() >= RETRY_SNAPSHOT_AFTER,
             Chore::Snapshot => {
                 progress.tried_at.elapsed().as_secs_f64() >= self.snapshots.interval_seconds
@@ -85,8 +86,8 @@ impl Service {
     pub async fn save_all(&self) {
         let save = async |family: Arc<Family>| {
             let _paused = family.pause().await;
-            let progress = *family.progress.lock();
-            if progress.sequence != progress.saved_sequence {
+            // The servers that stay save a shared one.
+            if !(family.is_shared || family.progress.lock().is_saved()) {
                 _ = self.save(&family, false).await;
             }
         };

@@ -12,9 +12,11 @@ use std::any::Any;
 use std::io::{self, Read, Write};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use bytes::Bytes;
 pub use disk::{Disk, DiskFile, RealDisk};
+use futures_util::future::BoxFuture;
 pub use local::LocalStore;
 pub use stage::Stage;
 
@@ -64,7 +66,7 @@ impl Append {
 pub enum Delivery {
     /// An entry that is durable. Entries come in the order of their numbers.
     Entry {
-        /// Its number, from 1.
+        /// Its number. Numbers rise, though not always by one.
         sequence: u64,
         /// Its size in the log.
         size: usize,
@@ -78,6 +80,24 @@ pub enum Delivery {
         /// Why.
         error: io::Error,
     },
+    /// Where a log stands after the entries before, if their numbers do not say it all.
+    Bookmark {
+        /// A snapshot keeps these bytes, for [`Store::open_log`].
+        pieces: Vec<Bytes>,
+        /// To be dropped once those entries are applied.
+        receipt: Box<dyn Any + Send>,
+    },
+}
+
+/// How far this server is behind a log that others write to.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Lag {
+    /// How many messages are known of and not yet applied.
+    pub messages: u64,
+    /// For how long it may have been missing something.
+    pub time: Duration,
+    /// Whether the entries that it needs next are gone.
+    pub needs_snapshot: bool,
 }
 
 /// The contents of a delivered entry.
@@ -106,6 +126,14 @@ pub trait Log: Send + Sync {
     fn trouble(&self) -> Option<String>;
     /// Tries whether the trouble is over. Blocks.
     fn probe(&self);
+    /// Waits until every entry that is durable now, from any server, has been applied here.
+    fn catch_up(&self) -> BoxFuture<'static, io::Result<()>> {
+        Box::pin(async { Ok(()) })
+    }
+    /// How far behind this server is.
+    fn lag(&self) -> Lag {
+        Lag::default()
+    }
 }
 
 /// Something that writes a file's contents.
@@ -123,20 +151,32 @@ pub trait Shelf: Send + Sync {
     fn remove(&self, name: &str) -> io::Result<()>;
     /// Where a user finds a file.
     fn locate(&self, name: &str) -> String;
+    /// Whether this server is the first, of late, to take `task` on. It only saves work.
+    fn claim(&self, _task: &str) -> io::Result<bool> {
+        Ok(true)
+    }
+    /// Frees what writes that failed long ago have left.
+    fn sweep(&self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// Where all families are kept. Every call blocks.
 pub trait Store: Send + Sync {
+    /// Whether other servers use it too.
+    fn is_shared(&self) -> bool {
+        false
+    }
     /// The id of each family.
     fn families(&self) -> io::Result<Vec<String>>;
     /// Makes an empty family, durably.
     fn create(&self, family: &str) -> io::Result<()>;
     /// A family's files.
     fn shelf(&self, family: &str) -> Arc<dyn Shelf>;
-    /// Replays a family's entries after `sequence`, and opens its log for more.
+    /// Replays a family's entries after `sequence` and its `bookmark`, and opens its log for more.
     ///
     /// An error means that acknowledged entries may be missing, and names the file.
-    fn open_log(&self, family: &str, sequence: u64, sink: Weak<dyn Sink>) -> io::Result<Arc<dyn Log>>;
+    fn open_log(&self, family: &str, sequence: u64, bookmark: &[u8], sink: Weak<dyn Sink>) -> io::Result<Arc<dyn Log>>;
     /// Removes a family, durably. With `keep_files` they are only moved out of the way.
     fn destroy(&self, family: &str, keep_files: bool) -> io::Result<()>;
 }

@@ -93,7 +93,7 @@ fn fill(input: &mut impl Read, buffer: &mut [u8]) -> io::Result<()> {
 }
 
 /// Refuses a version that this release cannot read.
-pub(super) fn check_version(version: u32) -> io::Result<()> {
+pub(crate) fn check_version(version: u32) -> io::Result<()> {
     if version <= FORMAT_VERSION {
         return Ok(());
     }

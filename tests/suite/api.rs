@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 
+use super::LOG;
 use crate::support::{Server, examples, number};
 
 #[test]
 fn the_default_model_learns_from_one_sentence_of_each_class() {
-    let server = Server::new();
+    let server = Server::on(LOG, &[]);
     assert_eq!(server.ask("/predict", json!({"text": "hello"})), json!({"prediction": null, "probabilities": {}}));
     let sentences = [("Win a free prize now", "spam"), ("Lunch meeting moved to noon", "ham")];
     for (count, (text, label)) in (1..).zip(sentences) {
@@ -21,7 +22,7 @@ fn the_default_model_learns_from_one_sentence_of_each_class() {
 
 #[test]
 fn a_model_is_created_replaced_and_deleted() {
-    let server = Server::new();
+    let server = Server::on(LOG, &[]);
     let put = |spec: Value| server.send("PUT", "/models/m", spec.to_string());
     let spec = put(json!({"task": "regression"})).expect(201).json()["spec"].clone();
     assert_eq!(
@@ -41,7 +42,7 @@ fn a_model_is_created_replaced_and_deleted() {
 
 #[test]
 fn a_spec_that_cannot_work_is_refused_with_its_remedy() {
-    let server = Server::new();
+    let server = Server::on(LOG, &[]);
     for (spec, word) in [
         (json!({}), "multilabel"),
         (json!({"task": "binary", "bitz": 3}), "bitz"),
@@ -66,7 +67,7 @@ fn a_spec_that_cannot_work_is_refused_with_its_remedy() {
 
 #[test]
 fn a_bad_example_is_named_and_changes_nothing() {
-    let server = Server::new();
+    let server = Server::on(LOG, &[]);
     server.create("m", json!({"task": "binary"}));
     server.teach("m", &examples("binary", 20, 0));
     let before = server.model_file("m");
@@ -92,7 +93,7 @@ fn a_bad_example_is_named_and_changes_nothing() {
 
 #[test]
 fn a_class_has_many_spellings_and_is_answered_as_first_taught() {
-    let server = Server::new();
+    let server = Server::on(LOG, &[]);
     for label in [json!("1"), json!(1), json!(1.0), json!("+1"), json!(true), json!("True")] {
         server.ask("/learn", json!({"a": "x", "label": label}));
     }
@@ -113,7 +114,7 @@ fn a_class_has_many_spellings_and_is_answered_as_first_taught() {
 
 #[test]
 fn the_default_model_refuses_quantities_and_a_refused_array_adds_no_class() {
-    let server = Server::new();
+    let server = Server::on(LOG, &[]);
     let numbered = |count: u32| json!((0..count).map(|label| json!({"a": 1, "label": label})).collect::<Vec<_>>());
     server.post("/learn", numbered(33)).problem(422, "too_many_classes", &["item 33", "regression"]);
     assert_eq!(server.get("/models/default")["classes"], json!([]));
@@ -122,7 +123,7 @@ fn the_default_model_refuses_quantities_and_a_refused_array_adds_no_class() {
 
 #[test]
 fn flat_records_take_their_roles_from_the_query() {
-    let server = Server::new();
+    let server = Server::on(LOG, &[]);
     ["flat", "wrapped"].iter().for_each(|name| server.create(name, json!({"task": "binary"})));
     let answer =
         server.ask("/models/flat/learn?label=y&weight=w&id=key", json!({"features": "x", "y": 1, "w": 2, "key": 7}));
@@ -133,7 +134,7 @@ fn flat_records_take_their_roles_from_the_query() {
 
 #[test]
 fn quality_is_that_of_the_predictions_made_before_learning() {
-    let (server, stream) = (Server::new(), examples("binary", 1500, 1));
+    let (server, stream) = (Server::on(LOG, &[]), examples("binary", 1500, 1));
     let answers = server.run("m", json!({"task": "binary"}), &stream);
     let scored: Vec<(f64, bool)> =
         answers.iter().zip(&stream).map(|(answer, it)| (number(&answer["probability"]), it["label"] == 1)).collect();
@@ -157,7 +158,7 @@ fn quality_is_that_of_the_predictions_made_before_learning() {
 
 #[test]
 fn a_snapshot_is_restored_downloaded_and_imported() {
-    let (server, probes) = (Server::new(), examples("binary", 10, 9));
+    let (server, probes) = (Server::on(LOG, &[]), examples("binary", 10, 9));
     server.run("m", json!({"task": "binary"}), &examples("binary", 50, 1));
     let (snapshot, early) = (server.snapshot("m"), server.predictions("m", &probes));
     assert_eq!(server.snapshot("m"), snapshot, "an idle model is not saved again");
@@ -188,7 +189,7 @@ fn a_snapshot_is_restored_downloaded_and_imported() {
 
 #[test]
 fn no_request_fails_while_a_model_is_replaced() {
-    let server = Server::new();
+    let server = Server::on(LOG, &[]);
     server.run("m", json!({"task": "binary", "bits": 16}), &examples("binary", 50, 1));
     let file = server.model_file("m");
     std::thread::scope(|scope| {
@@ -204,7 +205,7 @@ fn no_request_fails_while_a_model_is_replaced() {
 
 #[test]
 fn a_key_makes_a_request_safe_to_repeat() {
-    let server = Server::new();
+    let server = Server::on(LOG, &[]);
     let (keyed, example) = (server.with("idempotency-key", "k"), json!({"a": 1, "b": "x", "label": "yes"}));
     assert_eq!(keyed.ask("/learn", &example).get("skipped"), None);
     let repeated = keyed.ask("/learn", r#"{"label": "yes", "b": "x", "a": 1.0}"#);

@@ -51,7 +51,7 @@ async fn start(disk: &SimulatedDisk) -> Result<Arc<Service>> {
         config.limits,
         config.snapshots,
     );
-    service.recover(&BTreeMap::new()).await.map(|()| service)
+    service.recover(&BTreeMap::new(), &[]).await.map(|()| service)
 }
 
 async fn request(service: &Arc<Service>, action: Action, seed: u64) -> Result<Vec<u8>> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use super::LOG;
 use crate::support::{Server, examples, lines, number, wait_until};
 
 fn with_ids(mut examples: Vec<Value>) -> Vec<Value> {
@@ -18,7 +19,7 @@ fn label_of(example: &Value) -> Value {
 
 #[test]
 fn a_label_teaches_its_example_once_and_quality_is_that_of_the_answer_served() {
-    let (mut server, stream) = (Server::new(), with_ids(examples("binary", 200, 1)));
+    let (mut server, stream) = (Server::on(LOG, &[]), with_ids(examples("binary", 200, 1)));
     server.create("m", json!({"task": "binary"}));
     assert_eq!(server.ask("/models/m/predict?remember=true", json!(stream[..100]))[99]["remembered"], true);
     server.snapshot("m");
@@ -50,7 +51,7 @@ fn a_label_teaches_its_example_once_and_quality_is_that_of_the_answer_served() {
 
 #[test]
 fn with_a_default_label_all_are_learned_at_their_deadline_and_downtime_does_not_count() {
-    let (mut server, stream) = (Server::new(), with_ids(examples("binary", 100, 1)));
+    let (mut server, stream) = (Server::on(LOG, &[]), with_ids(examples("binary", 100, 1)));
     server.create("m", json!({"task": "binary", "pending": {"ttl_seconds": 3, "default_label": 0}}));
     server.ask("/models/m/predict?remember=true", json!(stream));
     server.kill();
@@ -66,7 +67,7 @@ fn with_a_default_label_all_are_learned_at_their_deadline_and_downtime_does_not_
 
 #[test]
 fn a_full_store_says_so_and_unlabelled_examples_expire() {
-    let (server, stream) = (Server::new(), with_ids(examples("binary", 50, 1)));
+    let (server, stream) = (Server::on(LOG, &[]), with_ids(examples("binary", 50, 1)));
     server.create("m", json!({"task": "binary", "pending": {"max_bytes": 5000}}));
     let answers = server.ask("/models/m/predict?remember=true", json!(stream));
     assert_eq!((&answers[0]["remembered"], &answers[49]["reason"]), (&json!(true), &json!("pending_full")));
@@ -84,7 +85,7 @@ fn a_full_store_says_so_and_unlabelled_examples_expire() {
 fn an_ad_server_that_sends_only_late_clicks_gets_true_rates() {
     const ROUNDS: usize = 40;
     let per_round = std::env::var("IMPRESSIONS").map_or(200_000, |count| count.parse().unwrap()) / ROUNDS;
-    let (mut server, mut rng) = (Server::new(), Rng::with_seed(5));
+    let (mut server, mut rng) = (Server::on(LOG, &[]), Rng::with_seed(5));
     server.create("m", json!({"task": "binary", "pending": {"ttl_seconds": 4, "default_label": 0}}));
     let (mut clicks, mut clicked) = (Vec::new(), 0);
     // The short version has learned a fifth as much, and the clock decides when it is looked at.

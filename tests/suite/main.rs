@@ -4,6 +4,8 @@
 mod access;
 mod api;
 mod cli;
+mod cluster;
+mod cluster_faults;
 mod default_learner;
 mod disk_faults;
 mod durability;
@@ -16,3 +18,17 @@ mod limits;
 mod monitoring;
 mod streams;
 mod support;
+
+const LOG: support::Log = support::Log::Local;
+
+/// The tests of the API again, on a node of a cluster.
+#[path = "."]
+#[allow(clippy::duplicate_mod)]
+mod on_nats {
+    const LOG: crate::support::Log = crate::support::Log::Nats;
+
+    mod api;
+    mod late_labels;
+    mod monitoring;
+    mod streams;
+}

@@ -3,11 +3,12 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use super::LOG;
 use crate::support::{Server, examples, gauss, number};
 
 #[test]
 fn contributions_add_up_and_the_planted_cause_comes_first() {
-    let server = Server::new();
+    let server = Server::on(LOG, &[]);
     for (case, task) in ["binary", "multiclass", "multilabel", "regression"].into_iter().enumerate() {
         for algorithm in ["auto", "sgd", "arow"] {
             let mut stream = examples("binary", 1500, 1);
@@ -59,7 +60,7 @@ fn contributions_add_up_and_the_planted_cause_comes_first() {
 
 #[test]
 fn broken_inputs_are_warned_of_by_name() {
-    let mut server = Server::new();
+    let mut server = Server::on(LOG, &[]);
     let stream: Vec<_> =
         (0..3000).map(|row| json!({"age": 20 + row % 2 * 10, "user": format!("u{row}"), "label": row % 2})).collect();
     server.run("m", json!({"task": "binary", "bits": 10, "features": {"ignore": ["usr"]}}), &stream);
@@ -88,7 +89,7 @@ fn broken_inputs_are_warned_of_by_name() {
 #[test]
 fn a_steady_stream_raises_no_alarm_and_its_history_is_bounded() {
     let count = std::env::var("STEADY_EXAMPLES").map_or(200_000, |count| count.parse().unwrap());
-    let (mut server, mut rng) = (Server::new(), Rng::with_seed(2));
+    let (mut server, mut rng) = (Server::on(LOG, &[]), Rng::with_seed(2));
     for (task, loss) in [("binary", "log_loss"), ("regression", "rmse")] {
         let example = |_| {
             let (x, noise) = (gauss(&mut rng), gauss(&mut rng));
@@ -109,7 +110,7 @@ fn a_steady_stream_raises_no_alarm_and_its_history_is_bounded() {
 
 #[test]
 fn a_better_challenger_is_reported_and_promoted_under_load() {
-    let (mut server, mut rng) = (Server::new(), Rng::with_seed(1));
+    let (mut server, mut rng) = (Server::on(LOG, &[]), Rng::with_seed(1));
     let xor = |_| {
         let (a, b) = (rng.bool(), rng.bool());
         json!({"a": a, "b": b, "label": u8::from(a != b)})
@@ -147,7 +148,7 @@ fn a_better_challenger_is_reported_and_promoted_under_load() {
 
 #[test]
 fn a_retired_class_is_no_longer_predicted() {
-    let mut server = Server::new();
+    let mut server = Server::on(LOG, &[]);
     server.teach("default", &["a/b c", "x", "y"].map(|label| json!({"word": label, "label": label})));
     server.send("DELETE", "/models/default/classes/a%2Fb%20c", "").expect(204);
     server.send("DELETE", "/models/default/classes/z", "").problem(404, "class_not_found", &[]);

@@ -4,11 +4,12 @@ use std::io::Write;
 
 use serde_json::json;
 
+use super::LOG;
 use crate::support::{Server, Upload, examples, lines, wait_until};
 
 #[test]
 fn bad_lines_are_listed_and_the_rest_is_learned() {
-    let server = Server::new();
+    let server = Server::on(LOG, &[]);
     let body = "{\"a\": 1, \"label\": \"x\"}\r\n\n{broken\n{\"a\": 2}\n{\"a\": 3, \"label\": \"y\"}";
     let summary = server.ask("/learn/stream", body);
     assert_eq!((&summary["learned"], &summary["rejected"]), (&json!(2), &json!(2)));
@@ -30,7 +31,7 @@ fn bad_lines_are_listed_and_the_rest_is_learned() {
 
 #[test]
 fn a_line_takes_effect_and_is_answered_while_the_stream_is_open() {
-    let server = Server::new();
+    let server = Server::on(LOG, &[]);
     let mut quiet = Upload::start(&server, "/learn/stream", "");
     quiet.send("{\"a\": 1, \"label\": \"x\"}\n{\"a\": ");
     wait_until("the first line is learned", || server.examples("default") == 1);
@@ -44,7 +45,7 @@ fn a_line_takes_effect_and_is_answered_while_the_stream_is_open() {
 
 #[test]
 fn a_client_that_reads_only_after_sending_gets_every_answer() {
-    let server = Server::new();
+    let server = Server::on(LOG, &[]);
     let (id, count) = ("i".repeat(1000), 40_000);
     let answers = server.post("/predict/stream", format!("{{\"features\": {{}}, \"id\": \"{id}\"}}\n").repeat(count));
     assert_eq!(answers.text().matches("\"probabilities\":{}}\n").count(), count);
@@ -52,7 +53,7 @@ fn a_client_that_reads_only_after_sending_gets_every_answer() {
 
 #[test]
 fn the_chunking_and_the_endpoint_change_no_bit() {
-    let (server, stream) = (Server::new(), examples("multiclass", 3000, 1));
+    let (server, stream) = (Server::on(LOG, &[]), examples("multiclass", 3000, 1));
     ["whole", "pieces", "packed"]
         .iter()
         .for_each(|name| server.create(name, json!({"task": "multiclass", "bits": 14})));
@@ -81,7 +82,7 @@ fn the_chunking_and_the_endpoint_change_no_bit() {
 
 #[test]
 fn eight_writers_and_eight_readers_lose_no_update() {
-    let server = Server::new();
+    let server = Server::on(LOG, &[]);
     // The labels are never reached, so each example adds exactly 2^-10 to each of its weights.
     let learner = json!({"algorithm": "sgd", "loss": "quantile", "tau": 0.5, "learning_rate": 1.0 / 512.0});
     server.create("m", json!({"task": "regression", "learner": learner, "features": {"numbers": "raw"}}));
@@ -99,7 +100,7 @@ fn eight_writers_and_eight_readers_lose_no_update() {
 
 #[test]
 fn a_stream_is_finished_by_sending_it_again_under_its_key() {
-    let (mut server, stream) = (Server::new(), examples("binary", 4000, 1));
+    let (mut server, stream) = (Server::on(LOG, &[]), examples("binary", 4000, 1));
     ["clean", "broken"].iter().for_each(|name| server.create(name, json!({"task": "binary", "bits": 16})));
     server.teach("clean", &stream);
     let (body, path) = (lines(&stream), "/models/broken/learn/stream");
@@ -117,7 +118,7 @@ fn a_stream_is_finished_by_sending_it_again_under_its_key() {
 
 #[test]
 fn lines_that_were_refused_under_a_key_are_still_refused_when_it_is_resent() {
-    let server = Server::new();
+    let server = Server::on(LOG, &[]);
     let (keyed, body) =
         (server.with("idempotency-key", "k"), lines(&(0..34).map(|label| json!({"label": label})).collect::<Vec<_>>()));
     for taken in ["learned", "skipped"] {
@@ -128,7 +129,7 @@ fn lines_that_were_refused_under_a_key_are_still_refused_when_it_is_resent() {
 
 #[test]
 fn shutting_down_tells_each_stream_how_much_was_learned() {
-    let mut server = Server::with_settings(&[("DRAIN_SECONDS", "0.2")]);
+    let mut server = Server::on(LOG, &[("DRAIN_SECONDS", "0.2")]);
     let uploads = ["/learn/stream", "/learn/stream?predictions=true"].map(|path| {
         let mut upload = Upload::start(&server, path, "");
         upload.send(&lines(&examples("multiclass", 3, 1)));

@@ -7,7 +7,7 @@ use tokio::sync::{OwnedRwLockReadGuard, oneshot};
 
 use super::keys::Keys;
 use super::learn::{self, Lessons};
-use super::{Family, Work, proposal_in};
+use super::{Family, Member, Work, proposal_in};
 use crate::model::{Answers, Model};
 use crate::record::{Batch, Rejection};
 use crate::service::entry::{Entry, Purpose, Rows};
@@ -89,6 +89,7 @@ pub(super) struct State {
     pub clock: u64,
     /// The latest files that entries have loaded, and those entries' numbers.
     pub imports: Vec<(u64, String)>,
+    pub bookmark: Vec<bytes::Bytes>,
 }
 
 /// The family being changed, and whether that is happening for the first time.
@@ -99,7 +100,12 @@ pub(super) struct Context<'a> {
 }
 
 impl State {
-    pub fn apply_group(&mut self, family: &Family, group: Vec<Work>, is_live: bool) -> Result<(), String> {
+    pub fn apply_group(
+        &mut self,
+        family: &Family,
+        group: impl Iterator<Item = Work>,
+        is_live: bool,
+    ) -> Result<(), String> {
         let context = Context { family, is_live };
         // Examples that are admitted, and wait to be learned side by side.
         let mut admitted = Vec::new();
@@ -109,6 +115,12 @@ impl State {
                 Work::Delivery(Delivery::Refused { token, error }) => {
                     let proposal = proposal_in(token);
                     Reply(proposal.reply, proposal.in_flight).send(Err(error.into()));
+                    continue;
+                }
+                Work::Delivery(Delivery::Bookmark { pieces, receipt }) => {
+                    learn::run_all(context, &mut admitted);
+                    self.bookmark = pieces;
+                    drop(receipt);
                     continue;
                 }
                 Work::Cut(reply) => {
@@ -160,6 +172,7 @@ impl State {
         let checked = context
             .family
             .member(&rows.name)
+            .and_then(Member::unless_sealed)
             .and_then(|member| Ok((member, self.keys.check(&rows, proposal.digests)?)));
         let (member, claim) = match checked {
             Ok(checked) => checked,

@@ -106,7 +106,13 @@ impl Family {
         if member.serving.shadow_of != serving.shadow_of {
             member.comparison = Arc::default();
         }
-        self.members.write().insert(name.to_owned(), Arc::new(Member { serving, ..member }));
+        self.members.write().insert(name.to_owned(), Arc::new(Member { serving, is_sealed: false, ..member }));
+        Ok(Put::Changed)
+    }
+
+    fn seal(&self, name: &str, is_sealed: bool) -> Result<Put> {
+        let member = Member { is_sealed, ..Member::clone(&*self.member(name)?) };
+        self.members.write().insert(name.to_owned(), Arc::new(member));
         Ok(Put::Changed)
     }
 
@@ -170,6 +176,7 @@ impl State {
             }
             Control::Delete { name } => family.delete(&name),
             Control::Serve { name, serving } => family.serve(&name, serving),
+            Control::Seal { name, is_sealed } => family.seal(&name, is_sealed),
             Control::Promote { name } => family.promote(&name),
             Control::Retire { name, class } => family.retire(&name, &class),
             Control::Tick { milliseconds } => {

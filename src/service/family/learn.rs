@@ -85,7 +85,9 @@ pub(super) fn run_all(context: Context<'_>, waiting: &mut Vec<(Lessons, RowsOutc
         reply.send(Ok(Outcome::Rows(outcome)));
     };
     let values: usize = waiting.iter().map(|(_, outcome, _)| outcome.batch.size()).sum();
-    if values < SIDE_BY_SIDE_FROM_VALUES || waiting.iter().all(|(lessons, ..)| lessons.writer == waiting[0].0.writer) {
+    let has_one_writer = waiting.iter().all(|(lessons, ..)| lessons.writer == waiting[0].0.writer);
+    // Replicas must learn in one order, to be the same to the bit.
+    if values < SIDE_BY_SIDE_FROM_VALUES || has_one_writer || context.family.is_shared {
         return waiting.drain(..).for_each(run);
     }
     let mut lanes = std::collections::BTreeMap::<u64, Vec<_>>::new();

@@ -32,7 +32,7 @@ use tokio::sync::{self, OwnedRwLockWriteGuard, oneshot};
 use super::entry::{Control, Entry};
 use super::{Code, Error, Result, Telemetry};
 use crate::model::Model;
-use crate::storage::{Append, Delivery, Log, Shelf, Sink, Stage, Writer};
+use crate::storage::{Append, Delivery, Log, Shelf, Sink, Stage, Store, Writer};
 
 /// How far a family has got, for upkeep and metrics.
 #[derive(Clone, Copy, Debug)]
@@ -54,6 +54,13 @@ pub struct Progress {
     pub clock_moved_at: Instant,
 }
 
+impl Progress {
+    /// Whether a snapshot holds all that has been applied. Another server's may hold more.
+    pub fn is_saved(&self) -> bool {
+        self.sequence <= self.saved_sequence
+    }
+}
+
 enum Work {
     Delivery(Delivery),
     Cut(oneshot::Sender<std::io::Result<Cut>>),
@@ -63,6 +70,8 @@ pub struct Family {
     /// The name of its first model, a dot, and a random number.
     pub id: String,
     pub shelf: Arc<dyn Shelf>,
+    /// Whether other servers hold it too.
+    pub is_shared: bool,
     log: OnceLock<Arc<dyn Log>>,
     /// Changed only by `state`'s owner.
     members: RwLock<BTreeMap<String, Arc<Member>>>,
@@ -75,6 +84,8 @@ pub struct Family {
     pub progress: Mutex<Progress>,
     /// Why the family serves nothing any more.
     stopped: OnceLock<Error>,
+    /// Why a shared family no longer follows its log. It predicts on until it is opened anew.
+    adrift: OnceLock<String>,
     telemetry: Arc<Telemetry>,
 }
 
@@ -87,12 +98,12 @@ pub struct Ticket(Arc<Family>, oneshot::Receiver<Result<Outcome>>);
 impl Ticket {
     pub async fn outcome(self) -> Result<Outcome> {
         let gone = || Code::ShuttingDown.because("the server is shutting down; retry under the same Idempotency-Key");
-        self.1.await.unwrap_or_else(|_| Err(self.0.check_running().err().unwrap_or_else(gone)))
+        self.1.await.unwrap_or_else(|_| Err(self.0.check_following().err().unwrap_or_else(gone)))
     }
 }
 
 impl Family {
-    fn new(id: &str, shelf: Arc<dyn Shelf>, telemetry: Arc<Telemetry>) -> Self {
+    fn new(store: &dyn Store, id: &str, telemetry: Arc<Telemetry>) -> Self {
         let now = Instant::now();
         let progress = Progress {
             sequence: 0,
@@ -107,7 +118,8 @@ impl Family {
         };
         Self {
             id: id.to_owned(),
-            shelf,
+            shelf: store.shelf(id),
+            is_shared: store.is_shared(),
             log: OnceLock::new(),
             members: RwLock::default(),
             state: Mutex::default(),
@@ -116,6 +128,7 @@ impl Family {
             saving: sync::Mutex::default(),
             progress: Mutex::new(progress),
             stopped: OnceLock::new(),
+            adrift: OnceLock::new(),
             telemetry,
         }
     }
@@ -123,6 +136,21 @@ impl Family {
     #[inline]
     pub fn check_running(&self) -> Result<()> {
         self.stopped.get().map_or(Ok(()), |error| Err(error.clone()))
+    }
+
+    fn check_following(&self) -> Result<()> {
+        self.check_running()?;
+        self.adrift.get().map_or(Ok(()), |cause| Err(std::io::Error::other(cause.clone()).into()))
+    }
+
+    /// Why a family that is running cannot learn now, if it cannot.
+    pub fn trouble(&self) -> Option<String> {
+        self.adrift.get().cloned().or_else(|| self.log()?.trouble())
+    }
+
+    /// Whether a shared family can get on only by starting again from a snapshot.
+    pub fn needs_reopening(&self) -> bool {
+        self.check_following().is_err() || self.log().is_some_and(|log| log.lag().needs_snapshot)
     }
 
     /// Makes every later request fail with `error`.
@@ -179,7 +207,7 @@ impl Family {
     fn append(self: &Arc<Self>, bytes: Vec<u8>, mut proposal: Proposal, writer: &Writer) -> Ticket {
         let (reply, outcome) = oneshot::channel();
         (proposal.reply, proposal.writer) = (Some(reply), writer.id);
-        if let (Ok(()), Some(log)) = (self.check_running(), self.log()) {
+        if let (Ok(()), Some(log)) = (self.check_following(), self.log()) {
             log.clone().append(Append { bytes, writer: writer.clone(), token: Box::new(proposal) });
         }
         Ticket(self.clone(), outcome)
@@ -189,8 +217,16 @@ impl Family {
         if self.inbox.push(work) {
             tokio::task::spawn_blocking(move || {
                 while let Some(group) = self.inbox.next_group() {
-                    if let Err(cause) = self.apply_all(group, true) {
-                        self.stop_for(&cause);
+                    // The rest of a group outlives a failure, so that whoever waits for it sees the cause.
+                    let mut group = group.into_iter();
+                    // What comes before the log is open is a replay.
+                    match self.apply_all(&mut group, self.log().is_some()) {
+                        Err(cause) if self.is_shared => {
+                            tracing::warn!(family = self.id, cause, "an entry cannot be applied");
+                            _ = self.adrift.set(cause);
+                        }
+                        Err(cause) => self.stop_for(&cause),
+                        Ok(()) => {}
                     }
                 }
             });
@@ -198,8 +234,8 @@ impl Family {
     }
 
     /// An error means that the state no longer follows the log.
-    fn apply_all(&self, group: Vec<Work>, is_live: bool) -> Result<(), String> {
-        if self.check_running().is_err() {
+    fn apply_all(&self, group: impl Iterator<Item = Work>, is_live: bool) -> Result<(), String> {
+        if self.check_following().is_err() {
             return Ok(());
         }
         let applied = catch_unwind(AssertUnwindSafe(|| self.state.lock().apply_group(self, group, is_live)));
@@ -218,6 +254,6 @@ impl Sink for Family {
 
     fn replay(&self, sequence: u64, entry: Bytes) -> Result<(), String> {
         let delivery = Delivery::Entry { sequence, size: entry.len(), body: crate::storage::Body::Bytes(entry) };
-        self.apply_all(vec![Work::Delivery(delivery)], false)
+        self.apply_all(std::iter::once(Work::Delivery(delivery)), false)
     }
 }

@@ -8,12 +8,19 @@ use super::snapshot::{sequences, size_of_snapshot};
 use crate::service::{Code, Telemetry};
 use crate::storage::{Sink, Store};
 
+/// Whether an error of a shared store is about what it holds, and not about reaching it.
+fn is_damage(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::Unsupported | io::ErrorKind::NotFound)
+}
+
 impl Family {
     /// Blocks. A family that would come back without some acknowledged entry comes back stopped.
     pub fn open(store: &dyn Store, id: &str, telemetry: Arc<Telemetry>) -> Arc<Self> {
-        let family = Arc::new(Self::new(id, store.shelf(id), telemetry));
-        if let Err(error) = family.recover(store) {
-            family.stop_for(&error.to_string());
+        let family = Arc::new(Self::new(store, id, telemetry));
+        match family.recover(store) {
+            Err(error) if family.is_shared && !is_damage(&error) => family.stop(error.into()),
+            Err(error) => family.stop_for(&error.to_string()),
+            Ok(()) => {}
         }
         family
     }
@@ -33,24 +40,34 @@ impl Family {
                     *self.state.lock() = state;
                     break;
                 }
+                Err(error) if self.is_shared && !is_damage(&error) => return Err(error),
                 Err(error) => {
                     tracing::warn!(%error, "a snapshot cannot be read; trying the one before it");
                     damaged.push((sequence, error));
                 }
             }
         }
-        let with_snapshots = |cause: String| {
+        let with_snapshots = |kind: io::ErrorKind, cause: String| {
             let causes: Vec<String> = damaged.iter().map(|(_, error)| error.to_string()).chain([cause]).collect();
-            io::Error::other(causes.join("; and "))
+            io::Error::new(kind, causes.join("; and "))
         };
         let (start, sink) = (self.progress.lock().sequence, Arc::downgrade(self));
+        let bookmark = self.state.lock().bookmark.concat();
         let log = store
-            .open_log(&self.id, start, sink as Weak<dyn Sink>)
-            .map_err(|error| with_snapshots(error.to_string()))?;
+            .open_log(&self.id, start, &bookmark, sink as Weak<dyn Sink>)
+            .map_err(|error| with_snapshots(error.kind(), error.to_string()))?;
+        if let Some(cause) = self.adrift.get() {
+            return Err(with_snapshots(io::ErrorKind::InvalidData, cause.clone()));
+        }
         if snapshots.first().is_some_and(|&newest| self.progress.lock().sequence < newest) {
-            return Err(with_snapshots("the log does not reach as far as that snapshot".into()));
+            return Err(with_snapshots(
+                io::ErrorKind::InvalidData,
+                "the log does not reach as far as that snapshot".into(),
+            ));
         }
         // The log has made up for them, and they must not pass for the snapshot to fall back on.
+        // One from a newer version is of use to the servers that run it.
+        damaged.retain(|(_, error)| !(self.is_shared && error.kind() == io::ErrorKind::Unsupported));
         damaged.iter().try_for_each(|&(sequence, _)| self.discard_snapshot(sequence))?;
         _ = self.log.set(log);
         Ok(())

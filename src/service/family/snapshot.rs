@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 use super::apply::State;
 use super::keys::Key;
 use super::pending::{Counts, Pending, Waiting};
-use super::{Family, Member, Work};
+use super::{Family, Member, Progress, Work};
 use crate::model::FrozenModel;
 use crate::service::entry::Serving;
 use crate::service::monitor::{Comparison, FieldWatch};
@@ -26,6 +26,7 @@ const MANIFEST: [u8; 4] = *b"HEAD";
 const MEMBERS: [u8; 4] = *b"MEMB";
 const KEYS: [u8; 4] = *b"KEYS";
 const PENDING: [u8; 4] = *b"PEND";
+const BOOKMARK: [u8; 4] = *b"MARK";
 /// A loaded file that no entry names is from a request that failed, once it is this old.
 const ORPHAN_SECONDS: f64 = 24.0 * 3600.0;
 
@@ -45,6 +46,7 @@ struct SavedMember {
     id: u64,
     serving: Serving,
     moves: u64,
+    is_sealed: bool,
     fields: FieldWatch,
     comparison: Comparison,
     pending_counts: Counts,
@@ -58,6 +60,7 @@ pub(super) struct Cut {
     manifest: Manifest,
     members: Vec<(SavedMember, FrozenModel, Vec<Waiting>)>,
     keys: Vec<Key>,
+    bookmark: Vec<bytes::Bytes>,
 }
 
 /// One model's part of a snapshot.
@@ -115,6 +118,7 @@ impl State {
                 id: member.id,
                 serving: member.serving.clone(),
                 moves: member.moves,
+                is_sealed: member.is_sealed,
                 fields: member.fields.lock().clone(),
                 comparison: *member.comparison.lock(),
                 pending_counts: pending.counts,
@@ -136,6 +140,7 @@ impl State {
             },
             members: members.iter().map(freeze).collect::<io::Result<_>>()?,
             keys: self.keys.to_vec(),
+            bookmark: self.bookmark.clone(),
         })
     }
 }
@@ -147,8 +152,11 @@ impl Family {
     pub async fn snapshot(self: &Arc<Self>, is_requested: bool, keep: usize) -> Result<u64> {
         let (_alone, started) = (self.saving.lock().await, Instant::now());
         self.check_running()?;
+        if self.is_shared && !self.is_left_to_me(is_requested).await? {
+            return Ok(self.progress.lock().saved_sequence);
+        }
         let progress = *self.progress.lock();
-        let cut = if progress.sequence == progress.saved_sequence {
+        let cut = if progress.is_saved() {
             None
         } else {
             let (reply, cut) = oneshot::channel();
@@ -180,6 +188,30 @@ impl Family {
         Ok(saved?)
     }
 
+    /// Takes note of the snapshots of other servers. Unless one was requested, only the server
+    /// that claims the next snapshot takes it.
+    async fn is_left_to_me(self: &Arc<Self>, is_requested: bool) -> io::Result<bool> {
+        let (family, before) = (self.clone(), self.progress.lock().saved_sequence);
+        let is_mine: io::Result<bool> = blocking(move || {
+            let files = family.shelf.list()?;
+            let newest = sequences(&files, "family").first().copied().unwrap_or(0);
+            if newest <= family.progress.lock().saved_sequence {
+                return Ok(is_requested || family.shelf.claim(&format!("snapshot-after-{newest}"))?);
+            }
+            let saved_at = Some(family.manifest(newest)?.0.unix_seconds);
+            let mut progress = family.progress.lock();
+            let saved_bytes = size_of_snapshot(&files, newest);
+            *progress = Progress { saved_sequence: newest, saved_at, saved_bytes, unsaved_bytes: 0, ..*progress };
+            Ok(is_requested)
+        })
+        .await;
+        let mut progress = self.progress.lock();
+        // Until the other server's snapshot appears, this one looks again as it would after a failure.
+        (progress.tried_at, progress.has_failed) =
+            (Instant::now(), !matches!(is_mine, Ok(true)) && progress.saved_sequence == before);
+        is_mine
+    }
+
     fn write(&self, cut: Cut, keep: usize) -> io::Result<u64> {
         let write_all = || {
             for (member, model, _) in &cut.members {
@@ -193,11 +225,14 @@ impl Family {
                 file.section(MEMBERS, |out| Ok(serde_json::to_writer(out, &members)?))?;
                 file.section(KEYS, |out| out.write_all(bytemuck::cast_slice(&cut.keys)))?;
                 file.section(PENDING, |out| cut.members.iter().try_for_each(|member| Pending::write(&member.2, out)))?;
+                file.section(BOOKMARK, |out| cut.bookmark.iter().try_for_each(|piece| out.write_all(piece)))?;
                 file.finish()
             })
         };
         // On a full disk, half a snapshot must not keep the room that the log needs.
-        write_all().inspect_err(|_| _ = self.discard_snapshot(cut.sequence).and_then(|()| self.prune(keep)))?;
+        // In a shared store the same files may be another server's, so they are left to be pruned.
+        let discard = || if self.is_shared { Ok(()) } else { self.discard_snapshot(cut.sequence) };
+        write_all().inspect_err(|_| _ = discard().and_then(|()| self.prune(keep)))?;
         let saved_bytes = size_of_snapshot(&self.shelf.list().unwrap_or_default(), cut.sequence);
         let mut progress = self.progress.lock();
         (progress.saved_sequence, progress.saved_at) = (cut.sequence, Some(cut.manifest.unix_seconds));
@@ -239,7 +274,7 @@ impl Family {
                 self.shelf.remove(name)?;
             }
         }
-        Ok(())
+        self.shelf.sweep()
     }
 
     /// A new name for a file that an entry is to load.
@@ -268,6 +303,7 @@ impl Family {
             let pending =
                 saved.iter().map(|member| Pending::read(section, member.pending_length, member.pending_counts));
             let pending = pending.collect::<io::Result<Vec<_>>>()?;
+            state.bookmark = vec![file.section_bytes(BOOKMARK, u64::MAX)?.into()];
             file.finish().map(|()| (manifest, state, saved.into_iter().zip(pending)))
         };
         let (manifest, state, saved) = read_family().map_err(named(file_name(sequence, "family")))?;
@@ -277,6 +313,7 @@ impl Family {
                 self.shelf.open(&file).and_then(|input| model_file::read(input, |_| Ok(()))).map_err(named(file))?;
             Ok(Member {
                 moves: saved.moves,
+                is_sealed: saved.is_sealed,
                 fields: Arc::new(Mutex::new(saved.fields)),
                 pending: Arc::new(Mutex::new(pending)),
                 comparison: Arc::new(Mutex::new(saved.comparison)),

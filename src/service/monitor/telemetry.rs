@@ -168,7 +168,7 @@ impl Scrape {
             &labels,
             is_stopped.into(),
         );
-        let is_writable = family.log().is_some_and(|log| log.trouble().is_none());
+        let is_writable = family.log().is_some() && family.trouble().is_none();
         self.set("log_writable", "0 while the model's log cannot be written.", &labels, is_writable.into());
         self.set(
             "log_unsaved_bytes",
@@ -176,6 +176,20 @@ impl Scrape {
             &labels,
             progress.unsaved_bytes as f64,
         );
+        if let Some(lag) = family.log().filter(|_| family.is_shared).map(|log| log.lag()) {
+            self.set(
+                "log_lag_messages",
+                "Messages known to be in the log and not yet applied here.",
+                &labels,
+                lag.messages as f64,
+            );
+            self.set(
+                "log_lag_seconds",
+                "How long this node may have been missing entries.",
+                &labels,
+                lag.time.as_secs_f64(),
+            );
+        }
         if let Some(saved_at) = progress.saved_at {
             self.set(
                 "snapshot_age_seconds",

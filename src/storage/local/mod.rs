@@ -65,7 +65,7 @@ impl Store for LocalStore {
         Arc::new(self.folder(family))
     }
 
-    fn open_log(&self, family: &str, sequence: u64, sink: Weak<dyn Sink>) -> io::Result<Arc<dyn Log>> {
+    fn open_log(&self, family: &str, sequence: u64, _: &[u8], sink: Weak<dyn Sink>) -> io::Result<Arc<dyn Log>> {
         let folder = self.folder(family);
         for (name, _) in folder.list()?.iter().filter(|(name, _)| name.ends_with(UNFINISHED)) {
             _ = folder.remove(name);

@@ -1,5 +1,6 @@
 //! What the tests share: a server process, a client, and generated examples.
 
+mod nats;
 mod server;
 pub mod simulated_disk;
 
@@ -8,8 +9,9 @@ use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+pub use nats::Nats;
 use serde_json::{Value, json};
-pub use server::{Client, Server, learnd};
+pub use server::{Client, Log, Server, learnd};
 
 pub fn lines(examples: &[Value]) -> String {
     examples.iter().map(|example| format!("{example}\n")).collect()

@@ -8,7 +8,7 @@ use std::process::{Child, Command};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{lines, wait_until};
+use super::{Nats, lines, wait_until};
 
 /// The binary, with no settings from the caller's environment.
 pub fn learnd() -> Command {
@@ -151,11 +151,18 @@ impl Client {
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum Log {
+    Local,
+    Nats,
+}
+
 pub struct Server {
     pub folder: TempDir,
     pub variables: Vec<(String, String)>,
     process: Option<Child>,
     client: Client,
+    own_nats: Option<Nats>,
 }
 
 impl Deref for Server {
@@ -178,6 +185,18 @@ impl Server {
         server
     }
 
+    pub fn on(log: Log, settings: &[(&str, &str)]) -> Self {
+        let Log::Nats = log else { return Self::with_settings(settings) };
+        let nats = Nats::new(1, "");
+        let mut server = Self::node(&nats, settings);
+        server.own_nats = Some(nats);
+        server
+    }
+
+    pub fn node(nats: &Nats, settings: &[(&str, &str)]) -> Self {
+        Self::with_settings(&[&[("NATS_URL", nats.url().as_str())], settings].concat())
+    }
+
     pub fn stopped(settings: &[(&str, &str)]) -> Self {
         let agent = ureq::Agent::config_builder()
             .http_status_as_error(false)
@@ -189,6 +208,7 @@ impl Server {
             folder: TempDir::new().unwrap(),
             variables: settings.iter().map(|(name, value)| (format!("LEARND_{name}"), (*value).into())).collect(),
             process: None,
+            own_nats: None,
             client: Client { url: String::new(), agent, headers: Vec::new() },
         }
     }
@@ -269,7 +289,9 @@ impl Drop for Server {
     fn drop(&mut self) {
         let was_running = self.process.is_some();
         self.kill();
-        if was_running && !std::thread::panicking() {
+        if was_running && std::thread::panicking() {
+            eprintln!("the log of {}:\n{}", self.client.url, self.log());
+        } else if was_running {
             assert!(!self.log().contains("panicked"), "{}", self.log());
         }
     }
