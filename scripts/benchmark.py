@@ -3,7 +3,7 @@
     cargo build --release --bins --examples
     .venv/bin/python scripts/benchmark.py [--only REGEX] [--runs 3] [--rows 1000000]
 
-It needs curl and wrk, and the packages in scripts/requirements.txt. Inputs are generated once, under
+It needs curl, wrk and nats-server, and the packages in scripts/requirements.txt. Inputs are generated once, under
 target/benchmark. The server runs with its default durability, on that same disk.
 """
 

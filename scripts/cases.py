@@ -40,6 +40,7 @@ def cases(bench: Bench) -> Iterator[Case]:
     yield Case("Text, 20 classes, to /learn/stream", learn("text.ndjson", text), vw("text.vw", ngrams), "6x")
     yield Case("POST /predict, against a bare handler", partial(bench.requests, "predict"), bench.bare_handler, "0.7x")
     yield Case("POST /learn, against a bare handler", partial(bench.requests, "learn"), bench.bare_handler, "0.4x")
+    yield Case("Click, NDJSON through one node and one NATS server", bench.learn_on_nats, vw(), "1x")
     yield Case("p99 of /predict beside a stream", bench.latency_under_load, target="2 ms")
     yield Case("Peak memory in a 5 GB stream", bench.peak_memory, target="201 MB")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import http.client
 import json
 import re
+import shutil
 import subprocess
 import tempfile
 import time
@@ -17,19 +18,23 @@ ROOT = Path(__file__).resolve().parent.parent
 RELEASE_BINARY = ROOT / "target" / "release" / "learnd"
 
 
+def wait_for(pattern: str, log: Path, process: subprocess.Popen[bytes]) -> re.Match[str]:
+    while not (found := re.search(pattern, log.read_text(), re.S)):
+        if process.poll() is not None:
+            raise RuntimeError(f"the server did not start:\n{log.read_text()}")
+        time.sleep(0.002)
+    return found
+
+
 class Server:
     """A running server, and one connection to it."""
 
-    def __init__(self, binary: Path, data_dir: Path) -> None:
+    def __init__(self, binary: Path, data_dir: Path, *options: str) -> None:
         log = data_dir / "server.log"
-        command = [str(binary), "serve", "--listen", "127.0.0.1:0", "--data-dir", str(data_dir)]
+        command = [str(binary), "serve", "--listen", "127.0.0.1:0", "--data-dir", str(data_dir), *options]
         with log.open("w") as stderr:
             self.process = subprocess.Popen(command, stderr=stderr)
-        while not (found := re.search(r"http://127\.0\.0\.1:(\d+).* ready\n", log.read_text(), re.S)):
-            if self.process.poll() is not None:
-                raise RuntimeError(f"the server did not start:\n{log.read_text()}")
-            time.sleep(0.002)
-        self.port = int(found[1])
+        self.port = int(wait_for(r"http://127\.0\.0\.1:(\d+).* ready\n", log, self.process)[1])
         self.url = f"http://127.0.0.1:{self.port}"
         self.data_dir = data_dir
 
@@ -63,11 +68,26 @@ class Server:
 
 
 @contextmanager
-def serving(binary: Path, parent: Path | None = None) -> Iterator[Server]:
+def serving(binary: Path, parent: Path | None = None, *options: str) -> Iterator[Server]:
     """A server with an empty data directory under `parent`."""
     with tempfile.TemporaryDirectory(dir=parent) as data_dir:
-        server = Server(binary, Path(data_dir))
+        server = Server(binary, Path(data_dir), *options)
         try:
             yield server
         finally:
             server.stop()
+
+
+@contextmanager
+def nats(parent: Path) -> Iterator[tuple[str, int]]:
+    """The URL and the process id of a NATS server with an empty JetStream under `parent`."""
+    program = shutil.which("nats-server") or "/usr/sbin/nats-server"
+    with tempfile.TemporaryDirectory(dir=parent) as store:
+        log = Path(store) / "log"
+        log.touch()
+        with subprocess.Popen([program, "-a", "127.0.0.1", "-p", "-1", "-js", "-sd", store, "-l", log]) as process:
+            try:
+                found = wait_for(r"client connections on (\S+).*Server is ready", log, process)
+                yield f"nats://{found[1]}", process.pid
+            finally:
+                process.kill()

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import ROOT, Server, serving
+from harness import ROOT, Server, nats, serving
 from workloads import Workloads
 
 Spec = dict[str, Any]
@@ -112,6 +112,13 @@ class Bench:
             if challenger:
                 server.json("PUT", "/models/challenger", {**spec, "shadow_of": "m"})
             seconds = timed(lambda: finish(upload(server, f"/models/m/learn/stream{query}", file)))
+            return Measured(rows / seconds, loss=loss_of(server, rows))
+
+    def learn_on_nats(self) -> Measured:
+        file, rows, folder = self.files["click.ndjson"], self.files.rows("click"), self.files.folder
+        with nats(folder) as (url, _), serving(self.binary, folder, "--nats", url) as server:
+            server.json("PUT", "/models/m", BINARY)
+            seconds = timed(lambda: finish(upload(server, "/models/m/learn/stream", file)))
             return Measured(rows / seconds, loss=loss_of(server, rows))
 
     def predict(self, name: str, query: str = "") -> Measured:

@@ -19,6 +19,17 @@ pub fn cores() -> usize {
     *CORES
 }
 
+/// Does each of `jobs` on this thread or on one of up to `threads - 1` others, and waits for all.
+pub fn share_out<J>(jobs: impl Iterator<Item = J> + Send, threads: usize, work: impl Fn(J) + Sync) {
+    let jobs = parking_lot::Mutex::new(jobs);
+    let work = || std::iter::from_fn(|| jobs.lock().next()).for_each(&work);
+    std::thread::scope(|scope| {
+        // If the system refuses a thread, the others do its share.
+        (1..threads.min(cores())).for_each(|_| _ = std::thread::Builder::new().spawn_scoped(scope, work));
+        work();
+    });
+}
+
 /// Asks for this thread to be run in short turns. Linux, from 6.12, then lets it interrupt bulk
 /// work as it wakes, which halves the slowest answers on a busy machine. Its share stays the same.
 #[allow(unsafe_code)]

@@ -112,8 +112,12 @@ pub struct Nats {
     replicas: usize,
 }
 
+/// A stream that does not exist is `NotFound`. Anything else may pass.
 pub fn failed(error: impl Display) -> io::Error {
-    io::Error::other(format!("NATS: {error}"))
+    // Each of the client's calls wraps JetStream's answer in a type of its own, but all show its code.
+    let cause = format!("NATS: {error}");
+    let is_gone = cause.contains(&format!("error code {}", jetstream::ErrorCode::STREAM_NOT_FOUND.0));
+    io::Error::new(if is_gone { io::ErrorKind::NotFound } else { io::ErrorKind::Other }, cause)
 }
 
 impl Nats {

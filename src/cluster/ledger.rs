@@ -15,7 +15,7 @@ const MAX_PUBLISHERS: usize = 1024;
 /// Half an entry is dropped once this many messages have come without more of it.
 const ABANDONED_AFTER: u64 = 100_000;
 /// No message follows this number.
-const CLOSED: u64 = u64::MAX;
+pub const CLOSED: u64 = u64::MAX;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Publisher {

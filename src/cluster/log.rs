@@ -103,7 +103,8 @@ impl Log for StreamLog {
 
     fn trim(&self, sequence: u64) -> io::Result<()> {
         match ledger::position_of(sequence) {
-            0 => Ok(()),
+            // NATS 2.9 takes a purge up to message 1 for a purge of everything.
+            0 | 1 => Ok(()),
             // That message stays, for a follower to recognise the stream by.
             position => self.source.nats.call(self.source.stream.purge().sequence(position)).map(drop),
         }
@@ -253,8 +254,10 @@ impl Relay {
                 deliveries.push(Delivery::Entry { sequence, size, body });
             }
         }
-        if self.outbox.confirm(self.ledger.number_of(self.outbox.publisher)) {
-            self.has_moved();
+        match self.ledger.number_of(self.outbox.publisher) {
+            ledger::CLOSED => deliveries.extend(self.outbox.give_up(&failed("the entry took too long to send"))),
+            number if self.outbox.confirm(number) => self.has_moved(),
+            _ => {}
         }
         deliveries.push(Delivery::Bookmark { pieces: self.ledger.bookmark(), receipt: Box::new(receipt) });
         self.deliver(deliveries);

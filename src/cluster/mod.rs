@@ -15,8 +15,6 @@ mod shelf;
 use std::io;
 use std::sync::{Arc, Weak};
 
-use async_nats::jetstream::ErrorCode;
-use async_nats::jetstream::context::DeleteStreamErrorKind;
 use async_nats::jetstream::stream::{Config, DiscardPolicy};
 use connection::Nats;
 pub use connection::NatsSettings;
@@ -81,19 +79,10 @@ impl Store for NatsStore {
         let names = self.0.names(family);
         // The log goes last, since a family is listed by it.
         for stream in [names.shelf_stream(), names.log_stream()] {
-            self.0.call(async {
-                match self.0.jetstream.delete_stream(stream).await {
-                    Err(error) => match error.kind() {
-                        DeleteStreamErrorKind::JetStream(cause)
-                            if cause.error_code() == ErrorCode::STREAM_NOT_FOUND =>
-                        {
-                            Ok(())
-                        }
-                        _ => Err(error),
-                    },
-                    Ok(_) => Ok(()),
-                }
-            })?;
+            match self.0.call(self.0.jetstream.delete_stream(stream)) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
         }
         Ok(())
     }

@@ -88,6 +88,14 @@ pub(super) struct Field {
     pub crossed_as: u128,
 }
 
+/// Lengthens `list`, and gives the new slots. A loop that fills them need not check for room.
+#[inline(always)]
+pub(super) fn grow<T: Default>(list: &mut Vec<T>, count: usize) -> &mut [T] {
+    let start = list.len();
+    list.resize_with(start + count, T::default);
+    &mut list[start..]
+}
+
 /// Reused buffers for expanding one example at a time.
 #[derive(Default)]
 pub struct Expansion<P = ()> {
@@ -130,7 +138,11 @@ impl<P: Provenance> Expansion<P> {
                 self.category_count += categories.len() as u32;
                 let cells =
                     categories.map(|(id, exact)| rules.category_cell(id, plan.batch.field_hash(id), exact, 1.0));
-                self.groups[Group::Categories as usize].extend(cells);
+                for (slot, cell) in
+                    std::iter::zip(grow(&mut self.groups[Group::Categories as usize], cells.len()), cells)
+                {
+                    *slot = cell;
+                }
                 let quantity = |(id, value): (_, f64)| Quantity::new(field(id, 0), None, value.into());
                 let integers = values
                     .integers(is_plain)

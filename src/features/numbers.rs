@@ -1,6 +1,6 @@
 //! Numbers: a scaled linear cell, and bins that let the model bend.
 
-use super::expand::{Field, MAX_VALUE};
+use super::expand::{Field, MAX_VALUE, grow};
 use super::moments::{Moments, sign};
 use super::{Expander, Expansion, Group, Part, Provenance, Statistics};
 use crate::record::{Number, Vector, hash};
@@ -86,14 +86,6 @@ impl Quantity {
 fn within(value: f64, limit: f64) -> f64 {
     let below = if value < limit { value } else { limit };
     if below > -limit { below } else { -limit }
-}
-
-/// Lengthens `list`, and gives the new slots. A loop that fills them need not check for room.
-#[inline(always)]
-fn grow<T: Default>(list: &mut Vec<T>, count: usize) -> &mut [T] {
-    let start = list.len();
-    list.resize_with(start + count, T::default);
-    &mut list[start..]
 }
 
 /// A number as its linear cell sees it.

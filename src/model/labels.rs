@@ -49,8 +49,16 @@ pub(super) fn number(json: &str) -> Result<f64, Fault> {
 }
 
 /// Whether a label of a binary model without declared classes is the positive one.
-#[inline]
+#[inline(always)]
 pub(super) fn is_positive(json: &str) -> Result<bool, Fault> {
+    match *json.as_bytes() {
+        // One branch for both, since which of them comes next cannot be predicted.
+        [digit] if digit | 1 == b'1' => Ok(digit == b'1'),
+        _ => is_spelled_positive(json),
+    }
+}
+
+fn is_spelled_positive(json: &str) -> Result<bool, Fault> {
     let text = text(json)?;
     let is_any = |words: [&str; 2]| words.iter().any(|word| word.eq_ignore_ascii_case(&text));
     match &*text {

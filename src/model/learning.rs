@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 
 use super::quality::{DriftEvent, Scored};
 use super::{Admitted, Answers, Model};
+use crate::cpu::vectorised;
 use crate::learners::Predictions;
 use crate::record::Batch;
 
@@ -44,25 +45,30 @@ impl Model {
             self.diverged.fetch_add(diverged, Ordering::Relaxed);
 
             let mut quality = self.quality.lock();
-            for (index, lesson) in lessons.iter().enumerate() {
-                let (score, fresh) = predictions.get(index);
-                let scored = Scored::new(fresh, lesson);
-                let counted = match scoring {
-                    Scoring::Fresh => Some(scored),
-                    Scoring::Served(served) => match served.get(admitted.rows[losses.len()] as usize).1 {
-                        [] => Some(scored),
-                        outputs => Some(Scored::new(outputs, lesson)),
-                    },
-                    Scoring::Skip => None,
-                };
-                if let Some(counted) = counted.filter(|_| lesson.weight > 0.0) {
-                    drift = quality.record(counted, lesson).or(drift);
-                }
-                if keeps_answers {
-                    kept.push(score, if admitted.starts_blind && losses.is_empty() { &[] } else { fresh });
-                }
-                losses.push(scored.loss());
-            }
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (index, lesson) in lessons.iter().enumerate() {
+                        let (score, fresh) = predictions.get(index);
+                        let scored = Scored::new(fresh, lesson);
+                        let counted = match scoring {
+                            Scoring::Fresh => Some(scored),
+                            Scoring::Served(served) => match served.get(admitted.rows[losses.len()] as usize).1 {
+                                [] => Some(scored),
+                                outputs => Some(Scored::new(outputs, lesson)),
+                            },
+                            Scoring::Skip => None,
+                        };
+                        if let Some(counted) = counted.filter(|_| lesson.weight > 0.0) {
+                            drift = quality.record(counted, lesson).or(drift);
+                        }
+                        if keeps_answers {
+                            kept.push(score, if admitted.starts_blind && losses.is_empty() { &[] } else { fresh });
+                        }
+                        losses.push(scored.loss());
+                    }
+                },
+            );
         });
         let count = admitted.weighty_count();
         Learned {

@@ -5,9 +5,10 @@
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc;
+use std::sync::{LazyLock, mpsc};
 
 use parking_lot::RwLockWriteGuard;
+use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
 use super::Model;
 use crate::cpu::{cores, vectorised};
@@ -70,6 +71,11 @@ impl Buffers {
         self.has_grown |= self.run.features().len() > KEPT_FEATURES;
     }
 }
+
+/// `None` if the system would not start the threads.
+static HELPERS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
+    ThreadPoolBuilder::new().num_threads(cores().div_ceil(2)).thread_name(|_| "expand".into()).build().ok()
+});
 
 /// Counts a thread among those that are learning, for as long as it lives.
 struct Busy;
@@ -148,8 +154,10 @@ impl Model {
             let first = &buffers.run;
             let is_heavy = first.features().len() >= HEAVY_FEATURES * first.len();
             let is_worth_help = count >= HELPED_FROM_RUNS * first.len() && (is_heavy || cores() > 2);
-            if let Some(_helper) = is_worth_help.then(Busy::new).filter(|_| Busy::all_have_cores()) {
-                return with_helper(first, &mut next_run, visit);
+            if let Some(_helper) = is_worth_help.then(Busy::new).filter(|_| Busy::all_have_cores())
+                && let Some(helpers) = &*HELPERS
+            {
+                return with_helper(helpers, first, &mut next_run, visit);
             }
             visit(first);
             while next_run(buffers) {
@@ -161,14 +169,13 @@ impl Model {
 
 /// Visits `first`, and then the runs that another thread makes meanwhile.
 fn with_helper(
+    helpers: &ThreadPool,
     first: &Examples,
     next_run: &mut (dyn FnMut(&mut Buffers) -> bool + Send),
     visit: &mut dyn FnMut(&Examples),
 ) {
-    // Huge examples are not made far ahead.
-    let ahead = (HANDFULS_AHEAD * KEPT_FEATURES / first.features().len().max(KEPT_FEATURES)).max(1);
-    let (sender, handfuls) = mpsc::sync_channel(ahead);
-    rayon_core::in_place_scope(move |scope| {
+    let (sender, handfuls) = mpsc::sync_channel(HANDFULS_AHEAD);
+    helpers.in_place_scope(move |scope| {
         scope.spawn(move |_| {
             with_buffers(|buffers| {
                 let (mut handful, mut features) = (Vec::new(), 0);
@@ -176,8 +183,10 @@ fn with_helper(
                     features += buffers.run.features().len();
                     handful.push(buffers.run.take());
                     if features >= HANDFUL_FEATURES {
-                        features = 0;
                         _ = sender.send(std::mem::take(&mut handful));
+                        // A huge one takes several places, which bounds the memory that waits.
+                        let more_places = (std::mem::take(&mut features) / KEPT_FEATURES).min(HANDFULS_AHEAD);
+                        (0..more_places).for_each(|_| _ = sender.send(Vec::new()));
                     }
                 }
                 _ = sender.send(handful);

@@ -122,9 +122,10 @@ impl Batch {
 /// As [`put_bytes`], for one part of each of `values`.
 fn put_column<T, const N: usize>(out: &mut Vec<u8>, values: &[T], part: impl Fn(&T) -> [u8; N]) {
     out.extend(((values.len() * N) as u32).to_le_bytes());
-    let start = out.len();
-    out.resize(start + values.len() * N, 0);
-    for (slot, value) in out[start..].as_chunks_mut().0.iter_mut().zip(values) {
-        *slot = part(value);
+    // Through a small buffer, since filling `out` in place would first have to zero it.
+    let mut buffer = [[0; N]; 512];
+    for values in values.chunks(buffer.len()) {
+        buffer.iter_mut().zip(values).for_each(|(slot, value)| *slot = part(value));
+        out.extend_from_slice(buffer[..values.len()].as_flattened());
     }
 }

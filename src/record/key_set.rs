@@ -39,12 +39,16 @@ impl KeySet {
         true
     }
 
-    /// Empties the set and keeps its memory.
+    /// Empties the set.
     #[inline(always)]
     pub fn clear(&mut self) {
         if !self.listed.is_empty() {
             self.filter = [0; 32];
             self.listed.clear();
+            // Clearing takes time for all the room there is, which one huge row may have left.
+            if self.rest.capacity() > 4 * self.rest.len() + 1024 {
+                self.rest = HashSet::new();
+            }
             self.rest.clear();
         }
     }

@@ -139,6 +139,13 @@ impl Service {
         self.check_room(name, &model)?;
         let home = self.family_of_champion(spec.shadow_of.as_deref())?.or(current.clone());
         home.iter().try_for_each(|home| home.check_fit(name, &model, &Serving::of(&spec)))?;
+        // A node that died while making a challenger has left it without a name, and in the way.
+        if let (None, Some(home)) = (&current, &home)
+            && home.is_shared
+            && home.check_declaration(name, &spec).is_err()
+        {
+            control(home, Control::Delete { name: name.to_owned() }, None, None).await?;
+        }
         let create = Control::Create { name: name.to_owned(), id: fastrand::u64(..), spec: Box::new(spec.clone()) };
         let add = async |family: &Arc<Family>| control(family, create, Some(model), None).await;
         match (current, home) {

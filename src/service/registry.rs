@@ -125,10 +125,14 @@ impl Service {
 
     /// Creates a declared model if it is absent.
     async fn provide(self: &Arc<Self>, name: &str, spec: &Spec) -> Result<()> {
-        while self.registry.find(name).is_err_and(|error| error.code == Code::ModelNotFound) {
+        // A challenger is made where its champion is.
+        let belongs_here = match &spec.shadow_of {
+            Some(champion) => self.registry.family(champion).is_ok() || self.check_placed_here(champion).is_ok(),
+            None => self.check_placed_here(name).is_ok(),
+        };
+        while belongs_here && self.registry.find(name).is_err_and(|error| error.code == Code::ModelNotFound) {
             let Err(error) = self.declare(name, spec.clone(), Declaration::IfAbsent).await else { break };
             match error.code {
-                Code::ModelElsewhere => break,
                 // A full disk must not keep the other models from predicting.
                 Code::DiskFull => {
                     tracing::error!(model = name, %error, "a declared model cannot be made");

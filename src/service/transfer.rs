@@ -116,10 +116,9 @@ impl Service {
                 serving: Some(serving),
                 moves: member.moves + 1,
             };
-            self.found(name, Some(from), Some(to), async |family| {
-                control(family, load, Some(member.model.clone()), None).await
-            })
-            .await?;
+            // Every node must start from the file, and share nothing with the family that it leaves.
+            let model = (!from.is_shared).then(|| member.model.clone());
+            self.found(name, Some(from), Some(to), async |family| control(family, load, model, None).await).await?;
             self.remove(name, from, paused).await
         };
         holding_still(name, from, work).await

@@ -7,7 +7,7 @@ use std::ops::Range;
 use bytemuck::Pod;
 use memmap2::MmapMut;
 
-use crate::cpu::cores;
+use crate::cpu::share_out;
 
 /// Writes are tracked, and cells saved, in blocks of this many.
 const BLOCK_CELLS: usize = u64::BITS as usize;
@@ -249,14 +249,11 @@ fn huge_pages(bytes: usize) -> io::Result<MmapMut> {
 ///
 /// Learning waits meanwhile, mostly for the system to provide pages, and several cores shorten that.
 fn fill_in_parts(memory: &mut [u8], block_bytes: usize, fill: impl Fn(usize, &mut [u8]) + Sync) {
-    const MAX_THREADS: usize = 8;
-    let part_blocks = (memory.len().div_ceil(cores().min(MAX_THREADS)).max(4 * HUGE_PAGE_BYTES)).div_ceil(block_bytes);
-    let (mut parts, fill) = ((0..).step_by(part_blocks).zip(memory.chunks_mut(part_blocks * block_bytes)), &fill);
-    std::thread::scope(|scope| {
-        let own = parts.next();
-        parts.for_each(|(first, part)| drop(scope.spawn(move || fill(first, part))));
-        own.into_iter().for_each(|(first, part)| fill(first, part));
-    });
+    const MAX_PARTS: usize = 8;
+    let part_blocks = (memory.len() / MAX_PARTS).max(4 * HUGE_PAGE_BYTES).div_ceil(block_bytes);
+    let parts = memory.chunks_mut(part_blocks * block_bytes);
+    let count = parts.len();
+    share_out(parts.enumerate(), count, |(position, part)| fill(position * part_blocks, part));
 }
 
 fn cells_of(block: u32) -> Range<usize> {

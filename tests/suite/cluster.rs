@@ -126,6 +126,32 @@ fn a_model_that_moves_while_another_node_teaches_it_loses_nothing() {
 }
 
 #[test]
+fn a_challenger_that_changes_champion_under_load_stays_the_same_on_every_node() {
+    let nats = Nats::new(1, "");
+    let [a, b] = [(); 2].map(|()| Server::node(&nats, &[]));
+    ["old", "new"].into_iter().for_each(|name| a.create(name, spec()));
+    a.create("m", json!({"task": "binary", "bits": 16, "shadow_of": "old"}));
+    std::thread::scope(|scope| {
+        scope
+            .spawn(|| examples("binary", 1000, 1).iter().for_each(|example| drop(b.ask("/models/old/learn", example))));
+        wait_until("learning has begun", || a.examples("m") > 20);
+        a.send("PATCH", "/models/m", json!({"shadow_of": "new"}).to_string()).expect(200);
+    });
+    assert_alike(&[&a, &b], "m", b.examples("m") as usize);
+}
+
+#[test]
+fn a_node_starts_without_the_declared_models_that_belong_elsewhere() {
+    let (nats, config) = (Nats::new(1, ""), tempfile::NamedTempFile::new().unwrap());
+    let declared = "models.big = { task = 'binary', bits = 30 }\nmodels.rival = { task = 'binary', shadow_of = 'big' }";
+    std::fs::write(&config, declared).unwrap();
+    let path = config.path().to_str().unwrap();
+    let node =
+        Server::node(&nats, &[("CONFIG", path), ("NATS_MODELS", "default"), ("LIMITS_TABLE_BYTES", "100000000")]);
+    assert_eq!(node.get("/models")["models"].as_array().unwrap().len(), 1);
+}
+
+#[test]
 fn a_node_holds_only_the_models_that_it_is_given() {
     let nats = Nats::new(1, "");
     let (all, some) = (Server::node(&nats, &[]), Server::node(&nats, &[("NATS_MODELS", "ads-*,spam")]));

@@ -165,3 +165,26 @@ fn a_node_does_not_follow_a_log_that_has_lost_what_it_read() {
     node.post("/models/m/learn", &stream[0]).problem(503, "storage_unavailable", &["NATS has lost entries"]);
     assert_eq!(number(&node.get("/models/m")["examples"]), 2.0);
 }
+
+#[test]
+fn trimming_behind_the_first_message_keeps_the_log() {
+    let nats = Nats::new(1, "");
+    let (node, stream) = (Server::node(&nats, &[]), examples("binary", 3, 1));
+    node.create("m", json!({"task": "binary", "bits": 12}));
+    for example in &stream[..2] {
+        node.snapshot("m");
+        node.ask("/models/m/learn", example);
+    }
+    assert_eq!(nats.info(&nats.log_of("m"))["state"]["messages"], 3);
+}
+
+#[test]
+fn a_model_whose_stream_is_gone_stops_alone_and_can_be_deleted() {
+    let nats = Nats::new(1, "");
+    Server::node(&nats, &[]).create("m", json!({"task": "binary", "bits": 12}));
+    assert_eq!(nats.ask(&format!("STREAM.DELETE.{}", nats.log_of("m")), "")["success"], true);
+    let node = Server::node(&nats, &[]);
+    node.post("/models/m/predict", "{}").problem(503, "model_stopped", &["stream not found"]);
+    node.send("DELETE", "/models/m", "").expect(204);
+    node.create("m", json!({"task": "regression"}));
+}

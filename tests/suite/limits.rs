@@ -1,10 +1,13 @@
-//! Each limit, just below and far above, with an eye on memory.
+//! Each limit, just below and far above, under a cap on memory.
 
 use std::time::Duration;
 
 use serde_json::json;
 
 use crate::support::{Server, Upload, examples, lines, wait_until};
+
+/// In MiB, of which the empty tables of two models reserve 140.
+const CAP: u64 = 600;
 
 /// An example of exactly this many bytes.
 fn of_size(bytes: usize) -> String {
@@ -13,7 +16,7 @@ fn of_size(bytes: usize) -> String {
 
 #[test]
 fn sizes_are_limited_without_being_held_in_memory() {
-    let server = Server::with_settings(&[("LIMITS_BODY_BYTES", "100000"), ("LIMITS_LINE_BYTES", "50000")]);
+    let server = Server::capped(CAP, &[("LIMITS_BODY_BYTES", "100000"), ("LIMITS_LINE_BYTES", "50000")]);
     server.ask("/learn", of_size(100_000));
     for size in [100_001, 50_000_000] {
         server.post("/learn", of_size(size)).problem(413, "body_too_large", &["limits.body_bytes"]);
@@ -32,7 +35,7 @@ fn sizes_are_limited_without_being_held_in_memory() {
 
 #[test]
 fn shapes_are_limited() {
-    let server = Server::with_settings(&[("LIMITS_CLASSES", "3"), ("LIMITS_ANSWER_PROBABILITIES", "30")]);
+    let server = Server::capped(CAP, &[("LIMITS_CLASSES", "3"), ("LIMITS_ANSWER_PROBABILITIES", "30")]);
     let nested = |depth: usize| format!("{}1{}", "{\"a\":".repeat(depth), "}".repeat(depth));
     server.ask("/predict", nested(64));
     [65, 1_000_000]
@@ -62,7 +65,7 @@ fn shapes_are_limited() {
 
 #[test]
 fn models_and_their_memory_are_limited() {
-    let server = Server::with_settings(&[("LIMITS_MODELS", "3"), ("LIMITS_TABLE_BYTES", "230000000")]);
+    let server = Server::capped(CAP, &[("LIMITS_MODELS", "3"), ("LIMITS_TABLE_BYTES", "230000000")]);
     let put = |name: &str, bits: u8| {
         server.send("PUT", &format!("/models/{name}"), json!({"task": "binary", "bits": bits}).to_string())
     };
@@ -76,7 +79,7 @@ fn models_and_their_memory_are_limited() {
 
 #[test]
 fn overload_is_answered_with_429() {
-    let server = Server::with_settings(&[("LIMITS_STREAMS", "1"), ("LIMITS_CONNECTIONS", "4")]);
+    let server = Server::capped(CAP, &[("LIMITS_STREAMS", "1"), ("LIMITS_CONNECTIONS", "4")]);
     let mut open = Upload::start(&server, "/predict/stream", "");
     open.expect("200 OK");
     let mut refused = Upload::start(&server, "/learn/stream", "");
@@ -90,7 +93,7 @@ fn overload_is_answered_with_429() {
 
 #[test]
 fn stalled_requests_time_out_and_a_quiet_stream_does_not() {
-    let server = Server::with_settings(&[("LIMITS_HEADER_SECONDS", "0.5"), ("LIMITS_STALL_SECONDS", "0.5")]);
+    let server = Server::capped(CAP, &[("LIMITS_HEADER_SECONDS", "0.5"), ("LIMITS_STALL_SECONDS", "0.5")]);
     let mut quiet = Upload::start(&server, "/learn/stream", "");
     quiet.send("{\"label\": \"a\"}\n");
     let half_headers = Upload::raw(&server, "POST /learn HT");
@@ -103,7 +106,7 @@ fn stalled_requests_time_out_and_a_quiet_stream_does_not() {
 
 #[test]
 fn answers_that_are_never_read_end_their_stream_with_an_error() {
-    let server = Server::with_settings(&[("LIMITS_UNREAD_ANSWER_BYTES", "1000000"), ("LIMITS_STALL_SECONDS", "1")]);
+    let server = Server::capped(CAP, &[("LIMITS_UNREAD_ANSWER_BYTES", "1000000"), ("LIMITS_STALL_SECONDS", "1")]);
     let answers = server
         .post("/predict/stream", format!("{{\"features\": {{}}, \"id\": \"{}\"}}\n", "i".repeat(1000)).repeat(60_000))
         .lines();
@@ -113,7 +116,7 @@ fn answers_that_are_never_read_end_their_stream_with_an_error() {
 #[test]
 fn idle_connections_and_a_slow_reader_hold_nobody_up() {
     rlimit::increase_nofile_limit(8192).unwrap();
-    let server = Server::new();
+    let server = Server::capped(CAP, &[]);
     let _idle: Vec<_> = (0..1000).map(|_| Upload::raw(&server, "")).collect();
     let mut unread = Upload::start(&server, "/predict/stream", "");
     unread.send(&format!("{{\"features\": {{}}, \"id\": \"{}\"}}\n", "i".repeat(1000)).repeat(30_000));

@@ -113,7 +113,9 @@ impl Framer {
             self.copy_in(&bytes.split_to(first_break + 1))?;
             if self.buffer.is_empty() && self.ends_lines_with_cr == Some(false) {
                 let (spans, size) = self.split(&bytes, false);
-                self.keep(bytes.split_to(size), spans);
+                // A small part would keep all the rest in memory, uncounted.
+                let records = bytes.split_to(size);
+                self.keep(if size < bytes.len() { Bytes::copy_from_slice(&records) } else { records }, spans);
             }
         }
         self.copy_in(&bytes)

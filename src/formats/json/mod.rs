@@ -129,7 +129,11 @@ impl<'a> Parser<'a> {
     fn envelope(&mut self) -> Scan<()> {
         let mut more = self.scanner.open(b'}');
         while more {
-            let key = self.scanner.key()?;
+            let key = match () {
+                () if self.scanner.eat_all(b"\"features\":") => "features".into(),
+                () if self.scanner.eat_all(b"\"label\":") => "label".into(),
+                () => self.scanner.key()?,
+            };
             let read = match &*key {
                 "features" if self.scanner.peek() == b'{' => {
                     self.path.clear();
@@ -294,7 +298,13 @@ impl<'a> Parser<'a> {
 
     /// The model judges a label, since what is right depends on its task.
     fn label(&mut self, depth: usize) -> Scan<()> {
-        self.header.label = self.skip_value(depth)?;
+        let start = self.scanner.position;
+        self.header.label = if let [b'0'..=b'9', b'}' | b',', ..] = self.scanner.bytes()[start..] {
+            self.scanner.position += 1;
+            self.scanner.since(start)
+        } else {
+            self.skip_value(depth)?
+        };
         Ok(())
     }
 

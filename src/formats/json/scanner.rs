@@ -66,6 +66,16 @@ impl<'a> Scanner<'a> {
         found
     }
 
+    /// Passes `bytes` if they are next, with no white space before them.
+    #[inline(always)]
+    pub fn eat_all<const N: usize>(&mut self, bytes: &[u8; N]) -> bool {
+        let found = self.bytes()[self.position..].first_chunk() == Some(bytes);
+        if found {
+            self.position += N;
+        }
+        found
+    }
+
     /// The text from `start` to the position.
     #[inline]
     pub fn since(&self, start: usize) -> &'a str {

@@ -56,7 +56,7 @@ impl Service {
         let mut placed = cluster.placed.subscribe();
         loop {
             self.place_families();
-            if cluster.placement.lock().is_complete() {
+            if cluster.placement.lock().is_complete() && cluster.catalogue.log().trouble().is_none() {
                 break;
             }
             _ = timeout(RETRY_AFTER, placed.changed()).await;

@@ -13,6 +13,8 @@ const RETRY_AFTER: Duration = Duration::from_millis(500);
 const RETRY_DAMAGED_AFTER: Duration = Duration::from_secs(10);
 /// A snapshot that is pruned while it is read looks like damage, so one failure proves nothing.
 const DAMAGED_AFTER_TRIES: u32 = 3;
+/// A node starts without a family that it has failed to reach this often, and goes on trying.
+const WAITED_FOR_TRIES: u32 = 10;
 const PROBE_PERIOD: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
@@ -20,6 +22,8 @@ struct Slot {
     family: Option<Arc<Family>>,
     is_opening: bool,
     retry_at: Option<Instant>,
+    /// How many tries in a row have failed, and how many have found damage.
+    failed_tries: u32,
     damaged_tries: u32,
 }
 
@@ -32,9 +36,9 @@ pub(super) struct Placement {
 }
 
 impl Placement {
-    /// Whether every family that should be here has been opened once.
+    /// Whether every family that should be here is open, or should not hold the others up any longer.
     pub fn is_complete(&self) -> bool {
-        self.slots.values().all(|slot| slot.family.is_some())
+        self.slots.values().all(|slot| slot.family.is_some() || slot.failed_tries >= WAITED_FOR_TRIES)
     }
 }
 
@@ -106,6 +110,7 @@ impl Service {
             } else {
                 0
             };
+            slot.failed_tries = if failure.is_some() { slot.failed_tries.saturating_add(1) } else { 0 };
             let is_damaged = slot.damaged_tries >= DAMAGED_AFTER_TRIES;
             slot.is_opening = false;
             slot.retry_at = Some(Instant::now() + if is_damaged { RETRY_DAMAGED_AFTER } else { RETRY_AFTER });

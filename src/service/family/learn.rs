@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::apply::{Context, Reply};
 use super::{Member, Outcome, RowsOutcome};
+use crate::cpu::share_out;
 use crate::model::{Admitted, ClassLimits, Learned, Scoring};
 use crate::record::{Batch, Rejection};
 use crate::service::monitor::FieldSummary;
@@ -33,10 +32,11 @@ impl Lessons {
         is_atomic: bool,
     ) -> Self {
         let admitted = member.model.admit(batch, first as u32..batch.len() as u32, limits, is_atomic);
-        let challengers = context.family.challengers_of(&member.name).into_iter().map(|challenger| {
-            let admitted = challenger.model.admit(batch, admitted.rows.iter().copied(), limits, false);
-            (challenger, admitted)
-        });
+        let challengers =
+            context.family.challengers_of(&member.name).into_iter().filter(|it| !it.is_sealed).map(|challenger| {
+                let admitted = challenger.model.admit(batch, admitted.rows.iter().copied(), limits, false);
+                (challenger, admitted)
+            });
         let mut learners: Vec<_> = challengers.collect();
         learners.insert(0, (member, admitted));
         Self { learners, writer: 0, keeps_answers: false, fields: None }
@@ -92,11 +92,6 @@ pub(super) fn run_all(context: Context<'_>, waiting: &mut Vec<(Lessons, RowsOutc
     }
     let mut lanes = std::collections::BTreeMap::<u64, Vec<_>>::new();
     waiting.drain(..).for_each(|job| lanes.entry(job.0.writer).or_default().push(job));
-    let threads = lanes.len().min(crate::cpu::cores());
-    let lanes = Mutex::new(lanes.into_values());
-    let work = || std::iter::from_fn(|| lanes.lock().next()).flatten().for_each(run);
-    std::thread::scope(|scope| {
-        (1..threads).for_each(|_| drop(scope.spawn(work)));
-        work();
-    });
+    let threads = lanes.len();
+    share_out(lanes.into_values(), threads, |lane| lane.into_iter().for_each(run));
 }

@@ -4,6 +4,7 @@ use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
+use crate::cpu::vectorised;
 use crate::features::{FeatureSettings, covers};
 use crate::record::{Batch, FieldId, Value, excerpt};
 
@@ -75,6 +76,14 @@ pub struct FieldSummary {
 
 impl FieldSummary {
     pub fn of(batch: &Batch, rows: impl Iterator<Item = usize>) -> Self {
+        vectorised(
+            #[inline(always)]
+            || Self::tally(batch, rows),
+        )
+    }
+
+    #[inline(always)]
+    fn tally(batch: &Batch, rows: impl Iterator<Item = usize>) -> Self {
         let mut summary = Self { rows: 0, tallies: vec![Tally::default(); batch.field_count()] };
         // Each field's count of rows, and the last of them, since the members of an array count once.
         let mut counts = vec![(0u32, 0u32); batch.field_count()];
@@ -86,8 +95,12 @@ impl FieldSummary {
                 (*rows, *last_row) = (*rows + u32::from(*last_row != row), row);
                 field.index()
             };
-            values.categories(|_| true).for_each(|(field, _)| _ = count(field));
-            values.integers(|_| true).for_each(|(field, number)| tallies[count(field)].add_number(number.into()));
+            for (field, _) in values.categories(|_| true) {
+                count(field);
+            }
+            for (field, number) in values.integers(|_| true) {
+                tallies[count(field)].add_number(number.into());
+            }
             loop {
                 values.floats(|_| true).for_each(|(field, number)| tallies[count(field)].add_number(number));
                 match values.next() {

@@ -163,6 +163,8 @@ pub struct Server {
     process: Option<Child>,
     client: Client,
     own_nats: Option<Nats>,
+    /// In MiB. An allocation past it fails, and ends the server.
+    memory_cap: Option<u64>,
 }
 
 impl Deref for Server {
@@ -181,6 +183,16 @@ impl Server {
     /// `settings` are variables, without `LEARND_`.
     pub fn with_settings(settings: &[(&str, &str)]) -> Self {
         let mut server = Self::stopped(settings);
+        server.start();
+        server
+    }
+
+    /// The cap also counts what is reserved and never touched, such as an empty table.
+    pub fn capped(mebibytes: u64, settings: &[(&str, &str)]) -> Self {
+        let mut server = Self::stopped(settings);
+        server.memory_cap = Some(mebibytes);
+        // Each worker thread reserves a stack.
+        server.variables.push(("TOKIO_WORKER_THREADS".into(), "2".into()));
         server.start();
         server
     }
@@ -209,6 +221,7 @@ impl Server {
             variables: settings.iter().map(|(name, value)| (format!("LEARND_{name}"), (*value).into())).collect(),
             process: None,
             own_nats: None,
+            memory_cap: None,
             client: Client { url: String::new(), agent, headers: Vec::new() },
         }
     }
@@ -219,6 +232,10 @@ impl Server {
 
     pub fn command(&self) -> Command {
         let mut command = learnd();
+        if let Some(cap) = self.memory_cap {
+            let binary = std::mem::replace(&mut command, Command::new("prlimit"));
+            command.env_clear().arg(format!("--data={}", cap << 20)).arg(binary.get_program());
+        }
         command
             .arg("serve")
             .arg("--data-dir")
