@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use async_nats::connection::State;
-use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event, ServerAddr, jetstream};
+use async_nats::{Client, ConnectError, ConnectErrorKind, ConnectOptions, Event, ServerAddr, jetstream};
 use serde::Deserialize;
 use tokio::runtime::{Builder, Runtime};
 
@@ -45,6 +45,14 @@ pub struct NatsSettings {
 
 fn given(path: &Path) -> Option<PathBuf> {
     (!path.as_os_str().is_empty()).then(|| path.to_owned())
+}
+
+/// Whether a server is only out of reach. A certificate that is refused comes as invalid data.
+fn may_pass(error: &ConnectError) -> bool {
+    use ConnectErrorKind::{Dns, Io, MaxReconnects, TimedOut};
+    let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<io::Error>());
+    matches!(error.kind(), Dns | Io | MaxReconnects | TimedOut)
+        && cause.is_none_or(|it| it.kind() != io::ErrorKind::InvalidData)
 }
 
 impl NatsSettings {
@@ -91,10 +99,9 @@ impl NatsSettings {
     }
 
     async fn client(self) -> anyhow::Result<Client> {
-        use ConnectErrorKind::{Dns, Io, MaxReconnects, TimedOut};
         let servers = self.servers()?;
         match self.options(&servers[0]).await?.connect(&servers).await {
-            Err(error) if matches!(error.kind(), Dns | Io | MaxReconnects | TimedOut) => {
+            Err(error) if may_pass(&error) => {
                 tracing::warn!(%error, "NATS is out of reach; trying again");
                 Ok(self.options(&servers[0]).await?.retry_on_initial_connect().connect(&servers).await?)
             }

@@ -208,18 +208,25 @@ impl<P: Provenance> Expansion<P> {
         mut cell: impl FnMut(Quantity) -> (u64, f32),
     ) {
         let linear = &mut self.groups[Group::Linear as usize];
-        let (start, mut kept) = (linear.len(), 0);
-        let slots = grow(linear, run.clone().count());
-        for it in run {
+        let (start, mut has_zero) = (linear.len(), false);
+        for (slot, it) in grow(linear, run.clone().count()).iter_mut().zip(run) {
             let (key, value) = cell(it);
-            slots[kept] = (rules.unsigned(key, value), P::of(it.field.id, it.part()));
-            // A zero is overwritten, since a branch on it could not be predicted.
-            kept += usize::from(value != 0.0);
+            *slot = (rules.unsigned(key, value), P::of(it.field.id, it.part()));
+            has_zero |= value.to_bits() << 1 == 0;
             if it.field.crossed_as != 0 && value != 0.0 && !rules.crosses_few {
                 self.members.join(it.field, key, value, it.part());
             }
         }
-        linear.truncate(start + kept);
+        if has_zero {
+            // Without a branch on each value, which could not be predicted.
+            let mut kept = start;
+            for position in start..linear.len() {
+                let is_kept = linear[position].0.value != 0.0;
+                linear[kept] = std::mem::take(&mut linear[position]);
+                kept += usize::from(is_kept);
+            }
+            linear.truncate(kept);
+        }
     }
 
     pub(super) fn vector(&mut self, rules: &Expander, statistics: &Statistics, mut field: Field, vector: Vector<'_>) {

@@ -64,14 +64,18 @@ impl Parser {
     /// Adds the pair from `start` to `end`, if both its parts are spelled in the plainest way.
     #[inline(always)]
     fn short_pair(&mut self, text: &str, start: usize, end: usize) -> Option<()> {
-        let (bytes, window) = (text.as_bytes(), Window::at(text.as_bytes(), start)?);
-        let colon = start + window.between(b'0', b'9').trailing_ones() as usize;
-        let name = text.get(start..colon).filter(|_| bytes[start] > b'0' && bytes.get(colon) == Some(&b':'))?;
-        let number = match Window::at(bytes, colon + 1)?.integer(end - colon - 1) {
-            Some(integer) => f64::from(integer).into(),
-            None => short::decimal(bytes, colon + 1).filter(|found| found.1 == end)?.0,
-        };
-        self.add(name.parse().ok()?, name, number);
+        let bytes = text.as_bytes();
+        let (index, colon) = short::long_integer(bytes, start).filter(|&(_, colon)| bytes.get(colon) == Some(&b':'))?;
+        let name = &text[start..colon];
+        match Window::at(bytes, colon + 1)?.integer(end - colon - 1) {
+            Some(value @ 1..) => {
+                let field = self.builder.field(name);
+                self.builder.integer(field, value);
+                self.indices.push(index);
+            }
+            Some(_) => self.indices.push(index),
+            None => self.add(index, name, short::decimal(bytes, colon + 1).filter(|found| found.1 == end)?.0),
+        }
         Some(())
     }
 

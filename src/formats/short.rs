@@ -60,6 +60,19 @@ impl<'a> Window<'a> {
     }
 }
 
+/// The whole number at `start` and its end, if it has up to sixteen digits and does not start with 0.
+#[inline(always)]
+pub(super) fn long_integer(text: &[u8], start: usize) -> Option<(u64, usize)> {
+    let window = Window::at(text, start).filter(|window| window.0[0] != b'0')?;
+    let length = window.between(b'0', b'9').trailing_ones() as usize;
+    let value = match length {
+        0 => return None,
+        1..=8 => window.digits(length) as u64,
+        _ => window.digits(length - 8) as u64 * 100_000_000 + Window::at(text, start + length - 8)?.digits(8) as u64,
+    };
+    Some((value, start + length))
+}
+
 /// The number at `start` and its end, if it is spelled like `-12.345`, with up to seven digits
 /// before the point and eight after it. What follows may be an exponent.
 #[inline(always)]
@@ -134,10 +147,11 @@ impl Separators {
     }
 }
 
-/// A key as it was written, through its colon, and the field that it led to.
+/// A key as it was written, up to its value, and the field that it led to.
 struct Key {
-    /// Its first bytes. A longer key is never foreseen.
     start: [u8; 16],
+    /// A bit for each byte of `start` that it has. A longer key has one more, and is never foreseen.
+    mask: u32,
     length: u32,
     scope: u64,
     field: FieldId,
@@ -151,8 +165,9 @@ struct Key {
 pub(super) struct KnownKeys {
     keys: Vec<Key>,
     by_hash: HashTable<(u64, u32, FieldId)>,
-    /// The position of the key found last.
+    /// The positions of the key found last, and of the one expected next.
     last: u32,
+    guess: u32,
     /// Rises while keys come in no fixed order.
     doubt: u32,
 }
@@ -168,11 +183,10 @@ impl KnownKeys {
         const WRONG_GUESS: u32 = 6;
         let is_guessing = self.doubt < GIVE_UP_AT;
         if is_guessing {
-            let guess = self.keys.get(self.last as usize)?.next;
-            let (key, window) = (&self.keys[guess as usize], Window::at(text, start)?);
+            let (key, window) = (self.keys.get(self.guess as usize)?, Window::at(text, start)?);
             let same = u8x16::from_array(*window.0).simd_eq(u8x16::from_array(key.start)).to_bitmask();
-            if same.trailing_ones() >= key.length && key.scope == scope {
-                (self.last, self.doubt) = (guess, self.doubt.saturating_sub(1));
+            if key.mask & !same == 0 && key.scope == scope {
+                (self.last, self.guess, self.doubt) = (self.guess, key.next, self.doubt.saturating_sub(1));
                 return Some((key.field, key.length as usize));
             }
         }
@@ -181,12 +195,13 @@ impl KnownKeys {
         let &(_, position, field) = self.by_hash.find(hash, |known| known.0 == hash)?;
         if is_guessing {
             self.keys[self.last as usize].next = position;
-            (self.last, self.doubt) = (position, self.doubt + WRONG_GUESS);
+            (self.last, self.guess) = (position, self.keys[position as usize].next);
+            self.doubt += WRONG_GUESS;
         }
         Some((field, key.len()))
     }
 
-    /// Notes a key, which ends with its colon.
+    /// Notes a key, which ends with its colon and the one space that may follow.
     pub fn note(&mut self, scope: u64, key: &[u8], field: FieldId) {
         /// Past this many the rows are sparse, and their keys seldom repeat.
         const MAX_KEYS: usize = 4096;
@@ -196,17 +211,25 @@ impl KnownKeys {
         {
             free.insert((hash, position, field));
             let start = std::array::from_fn(|at| key.get(at).copied().unwrap_or(0));
-            self.keys.push(Key { start, length: key.len() as u32, scope, field, next: 0 });
+            self.keys.push(Key {
+                start,
+                mask: (1 << key.len().min(17)) - 1,
+                length: key.len() as u32,
+                scope,
+                field,
+                next: 0,
+            });
         }
     }
 }
 
-/// The bytes from `start` to the next colon, if that is near.
+/// The bytes from `start` through the next colon and a space after it, if that is near.
 #[inline(always)]
 fn through_colon(text: &[u8], start: usize) -> Option<&[u8]> {
     for offset in [0, 16, 32] {
         if let colons @ 1.. = Window::at(text, start + offset)?.equal(b':') {
-            return text.get(start..start + offset + colons.trailing_zeros() as usize + 1);
+            let end = start + offset + colons.trailing_zeros() as usize + 1;
+            return text.get(start..end + usize::from(text.get(end) == Some(&b' ')));
         }
     }
     None

@@ -253,9 +253,8 @@ impl<R: Rule> Held<'_, '_, R> {
 impl<R: Rule> Store<R> for Held<'_, '_, R> {
     #[inline(always)]
     fn read<T>(&mut self, look: impl FnOnce(&R::State, &Cells<'_, R::Cell>) -> T) -> T {
-        self.load_upcoming(self.upcoming.len() / 3);
         let seen = look(self.state, &self.cells.as_cells());
-        self.load_upcoming(self.upcoming.len() / 2);
+        self.load_upcoming(self.upcoming.len() / 3);
         seen
     }
 

@@ -201,11 +201,7 @@ fn a_node_logs_in_over_tls_and_keeps_its_password_to_itself() {
 
     let wrong_password = nats.url().replace("//", "//node:s3cret@");
     for settings in [&tls[..], &[]] {
-        let output = Server::stopped(settings).command().args(["--nats", &wrong_password]).output().unwrap();
-        let said = String::from_utf8(output.stderr).unwrap();
-        assert!(
-            !output.status.success() && said.contains("NATS refuses the connection") && !said.contains("s3cret"),
-            "{said}"
-        );
+        let said = Server::stopped(&[settings, &[("NATS_URL", &wrong_password)]].concat()).refusal_to_start();
+        assert!(said.contains("NATS refuses the connection") && !said.contains("s3cret"), "{said}");
     }
 }

@@ -229,3 +229,16 @@ proptest! {
         prop_assert_eq!(read(Format::Libsvm, pairs(plain)), read(Format::Libsvm, pairs(with_exponents)));
     }
 }
+
+#[test]
+fn a_libsvm_index_is_the_same_field_however_it_is_spelled() {
+    let indices = ["7", "12345678", "123456789", "1234567890123456", "12345678901234567"];
+    let line = |prefix: &str| {
+        indices.iter().fold("1".to_owned(), |line, index| format!("{line} {prefix}{index}:2")) + &" ".repeat(40)
+    };
+    assert_eq!(read(Format::Libsvm, line("")), read(Format::Libsvm, line("0")));
+    for index in indices {
+        let rejected = read(Format::Libsvm, format!("{} +{index}:1", line(""))).unwrap().1;
+        assert!(rejected[0].1.contains(&format!("\"{index}\" appears twice")), "{rejected:?}");
+    }
+}

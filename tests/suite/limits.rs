@@ -70,7 +70,8 @@ fn models_and_their_memory_are_limited() {
         server.send("PUT", &format!("/models/{name}"), json!({"task": "binary", "bits": bits}).to_string())
     };
     put("a", 23).expect(201);
-    [22, 30].iter().for_each(|&bits| put("b", bits).problem(422, "too_much_memory", &["limits.table_bytes"]));
+    put("b", 22).problem(422, "too_much_memory", &["limits.table_bytes"]);
+    put("b", 30).problem(422, "too_much_memory", &["lower bits"]);
     server.send("PUT", "/models/b/import", server.model_file("a")).problem(422, "too_much_memory", &[]);
     put("b", 10).expect(201);
     put("c", 10).problem(422, "too_many_models", &["limits.models"]);

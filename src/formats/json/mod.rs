@@ -188,6 +188,7 @@ impl<'a> Parser<'a> {
                 return Ok(false);
             } else {
                 if uses_known_keys {
+                    self.scanner.eat_all(b" ");
                     self.known_keys.note(scope, self.scanner.since(start).as_bytes(), field);
                 }
                 self.value(field, within, depth + 1)
@@ -366,14 +367,12 @@ impl<'a> Parser<'a> {
 /// Adds the value at `start` if it is a short word or integer that reaches the comma at `end`.
 #[inline(always)]
 fn add_short_value(builder: &mut BatchBuilder, field: FieldId, text: &[u8], start: usize, end: usize) -> Option<()> {
-    // Room for a space, two quotes and a window. With the comma inside it, no other bound is needed.
-    let near: &[u8; 20] = text.get(start..start + 20)?.try_into().ok()?;
-    let (first, end) = (usize::from(near[0] == b' '), Some(end.wrapping_sub(start)).filter(|&end| end < 20)?);
-    if near[first] == b'"' {
-        let length = end.checked_sub(first + 2).filter(|_| near[end - 1] == b'"')?;
-        builder.plain_word(field, Window::at(near, first + 1)?.word(length)?);
-    } else {
-        builder.integer(field, Window::at(near, first)?.integer(end.wrapping_sub(first))?);
+    // Room for two quotes and a window. With the comma inside it, no other bound is needed.
+    let near: &[u8; 19] = text.get(start..start + 19)?.try_into().ok()?;
+    let value = near[..18].get(..end.wrapping_sub(start))?;
+    match value {
+        [b'"', word @ .., b'"'] => builder.plain_word(field, Window::at(near, 1)?.word(word.len())?),
+        _ => builder.integer(field, Window::at(near, 0)?.integer(value.len())?),
     }
     Some(())
 }

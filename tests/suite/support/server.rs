@@ -245,10 +245,24 @@ impl Server {
         command
     }
 
+    /// Returns when the process is ready or has ended.
+    fn launch(&mut self) {
+        let log = File::create(self.folder.path().join("log")).unwrap();
+        self.process = Some(self.command().stderr(log).spawn().unwrap());
+        wait_until("the server is ready", || {
+            self.process.as_mut().unwrap().try_wait().unwrap().is_some() || self.log().contains(" ready\n")
+        });
+    }
+
+    /// What a server that must not start says.
+    pub fn refusal_to_start(mut self) -> String {
+        self.launch();
+        assert!(self.process.as_mut().unwrap().try_wait().unwrap().is_some_and(|status| !status.success()));
+        self.log()
+    }
+
     pub fn start(&mut self) {
-        let mut process = self.command().stderr(File::create(self.folder.path().join("log")).unwrap()).spawn().unwrap();
-        wait_until("the server is ready", || self.log().contains(" ready\n") || process.try_wait().unwrap().is_some());
-        self.process = Some(process);
+        self.launch();
         let log = self.log();
         assert!(log.contains(" ready\n"), "{log}");
         self.client.url =
