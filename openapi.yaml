@@ -546,6 +546,7 @@ components:
         | 409 | `model_exists`, `conflict`, `idempotency_conflict`, `already_labelled` |
         | 413 | `body_too_large`, `answer_too_large`, `answers_not_read`, `line_too_long`, `too_many_features` |
         | 415 | `unsupported_media_type` |
+        | 421 | `model_elsewhere`, from a node of a cluster that does not hold the model |
         | 422 | `invalid_example`, `invalid_weight`, `missing_label`, `invalid_label`, `too_many_classes`, `nesting_too_deep`, `invalid_table`, `missing_id` |
         | 422 | `invalid_name`, `invalid_spec`, `invalid_model_file`, `too_many_models`, `too_much_memory` |
         | 429 | `overloaded` |
@@ -671,8 +672,8 @@ components:
       enum: [already_labelled, answer_too_large, answers_not_read, body_stalled, body_too_large, class_not_found, conflict,
              disk_full, duplicate_id, forbidden, idempotency_conflict, invalid_body, invalid_example, invalid_header,
              invalid_json, invalid_label, invalid_model_file, invalid_name, invalid_query, invalid_spec, invalid_table,
-             invalid_utf8, invalid_weight, line_too_long, method_not_allowed, missing_id, missing_label, model_exists,
-             model_not_found, model_stopped, nesting_too_deep, not_found, overloaded, pending_full, recovering,
+             invalid_utf8, invalid_weight, line_too_long, method_not_allowed, missing_id, missing_label, model_elsewhere,
+             model_exists, model_not_found, model_stopped, nesting_too_deep, not_found, overloaded, pending_full, recovering,
              shutting_down, snapshot_not_found, storage_unavailable, too_many_classes, too_many_features, too_many_models,
              too_much_memory, unauthorized, unknown_id, unsupported_media_type]
 

@@ -167,3 +167,15 @@ tests:
           - exp_labels: {severity: warning, instance: a, model: clicks, code: unseen_field}
             exp_annotations:
               summary: "clicks has the warning unseen_field. Its status gives the remedy."
+
+  - interval: 1m
+    input_series:
+      - {series: 'learnd_log_lag_seconds{instance="a", model="m"}', values: 0 60 0 60x5}
+    alert_rule_test:
+      - {alertname: LearndNodeBehind, eval_time: 4m, exp_alerts: []}
+      - alertname: LearndNodeBehind
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, model: m}
+            exp_annotations:
+              summary: "a predicts from an old copy of m. Check NATS."

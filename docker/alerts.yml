@@ -29,6 +29,13 @@ groups:
         annotations:
           summary: "{{ $labels.model }} cannot learn, because its log cannot be written. Check the disk."
 
+      - alert: LearndNodeBehind
+        expr: learnd_log_lag_seconds > 30
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} predicts from an old copy of {{ $labels.model }}. Check NATS."
+
       - alert: LearndSnapshotsFailing
         expr: increase(learnd_snapshot_failures_total[15m]) > 0
         labels: {severity: warning}

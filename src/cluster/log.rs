@@ -267,7 +267,9 @@ impl Relay {
     async fn look(&mut self) {
         let (read_error, is_final) = {
             let status = self.source.status.lock();
-            (status.read_error.clone().map(|error| error.1), status.is_final)
+            // The stream of a model that was deleted does not come back.
+            let is_gone = status.read_error.as_ref().is_some_and(|error| error.0 == io::ErrorKind::NotFound);
+            (status.read_error.clone().map(|error| error.1), status.is_final || is_gone)
         };
         let connected = self.source.nats.check_connected();
         let is_stored = self.outbox.sent.front().is_some_and(|oldest| oldest.position > self.ledger.position);
