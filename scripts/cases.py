@@ -93,5 +93,16 @@ def cases(bench: Bench) -> Iterator[Case]:
         yield Case(f"Command {verb}", partial(bench.command, verb, "click.vw"), vw_predicts)
     yield Case("Command send", partial(bench.command, "send", "click.ndjson"), vw())
     yield Case("Python client, learn_many", bench.python_client)
+
+    def took(name: str, spec: Spec = BINARY, models: int = 1) -> Callable[[], Measured]:
+        return partial(bench.learning_time, name, spec, models)
+
+    for what, more, less in [
+        ("rows", took("click.ndjson"), took("small.ndjson")),
+        ("features", took("long.ndjson", text), took("short.ndjson", text)),
+        ("classes", took("classes1000.ndjson", text), took("classes100.ndjson", text)),
+        ("models", took("small.ndjson", models=10), took("small.ndjson")),
+    ]:
+        yield Case(f"Ten times the {what}, against learnd itself", more, less, "at most 12x")
     for what in ["snapshot", "restore", "start from a snapshot", "recovery"]:
         yield Case(f"Operation: {what}", partial(bench.operation, what))

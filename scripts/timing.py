@@ -114,6 +114,15 @@ class Bench:
             seconds = timed(lambda: finish(upload(server, f"/models/m/learn/stream{query}", file)))
             return Measured(rows / seconds, loss=loss_of(server, rows))
 
+    def learning_time(self, name: str, spec: Spec = BINARY, models: int = 1) -> Measured:
+        """For each of `models` to learn the file, all at once."""
+        file = self.files[name]
+        with self.server(spec) as server:
+            for model in range(models):
+                server.json("PUT", f"/models/m{model}", spec)
+            paths = [f"/models/m{model}/learn/stream" for model in range(models)]
+            return Measured(1000 * timed(lambda: finish(*[upload(server, path, file) for path in paths])), " ms")
+
     def learn_on_nats(self) -> Measured:
         file, rows, folder = self.files["click.ndjson"], self.files.rows("click"), self.files.folder
         with nats(folder) as (url, _), serving(self.binary, folder, "--nats", url) as server:

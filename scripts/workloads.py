@@ -107,6 +107,7 @@ class Workloads:
             "small-nested": (click_count // 10, lambda count: reshaped(click_rows(count), "nested")),
             "text": (click_count // 20, lambda count: text_rows(count, 20, 300, latin)),
             "long": (click_count // 500, lambda count: text_rows(count, 20, 3000, latin)),
+            "short": (click_count // 500, lambda count: text_rows(count, 20, 300, latin)),
             "cyrillic": (click_count // 50, lambda count: text_rows(count, 20, 300, cyrillic)),
             "classes100": (click_count // 50, lambda count: text_rows(count, 100, 30, latin)),
             "classes1000": (click_count // 50, lambda count: text_rows(count, 1000, 30, latin)),

@@ -12,12 +12,14 @@ pub mod hash;
 mod key_set;
 mod number;
 mod rejection;
+mod row;
 mod words;
 
-pub use batch::{Batch, FieldId, Row, Value, Values, Vector};
+pub use batch::{Batch, FieldId};
 pub use builder::{BatchBuilder, RowHeader};
 pub use encoding::{Malformed, Reader, put_bytes};
 pub use key_set::KeySet;
 pub use number::{Number, spells_number};
 pub use rejection::{Fault, FaultCode, Rejection, excerpt};
+pub use row::{Row, Value, Values, Vector};
 pub use words::{Token, TokenKind};

@@ -10,6 +10,7 @@ mod error;
 mod family;
 pub mod model_file;
 mod monitor;
+mod naming;
 mod registry;
 mod requests;
 mod settings;

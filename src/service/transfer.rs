@@ -3,9 +3,10 @@
 use std::io::{self, Read};
 use std::sync::Arc;
 
-use super::admin::{check_name, control, holding_still};
+use super::admin::{check_name, control};
 use super::entry::{Control, Serving};
 use super::family::{Family, Paused};
+use super::naming::holding_still;
 use super::{Code, Error, Put, Result, Service, SnapshotInfo, blocking, detached, model_file};
 use crate::model::Model;
 

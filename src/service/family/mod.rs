@@ -4,6 +4,7 @@
 //! [`State`] applies them in order. A snapshot is cut between two groups.
 
 mod apply;
+mod archive;
 mod control;
 mod keys;
 mod late_labels;
@@ -21,12 +22,12 @@ use std::time::Instant;
 
 use apply::State;
 pub use apply::{Outcome, Proposal, RowsOutcome};
+pub use archive::SnapshotInfo;
 use bytes::Bytes;
 pub use keys::{chain, other_content};
 pub use member::Member;
 use parking_lot::{Mutex, RwLock};
 use snapshot::Cut;
-pub use snapshot::SnapshotInfo;
 use tokio::sync::{self, OwnedRwLockWriteGuard, oneshot};
 
 use super::entry::{Control, Entry};

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::{Arc, Weak};
 
 use super::Family;
-use super::snapshot::{sequences, size_of_snapshot};
+use super::archive::{sequences, size_of_snapshot};
 use crate::service::{Code, Telemetry};
 use crate::storage::{Sink, Store};
 
