@@ -112,3 +112,17 @@ impl Ledger {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{Ledger, Message};
+
+    #[test]
+    fn a_message_and_a_bookmark_of_version_1_are_read() {
+        let fixture = |name| std::fs::read(format!("{}/tests/fixtures/v1/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        let mut ledger = Ledger::default();
+        let entries = ledger.read(Message::decode(fixture("message").into()).unwrap());
+        assert_eq!((entries.len(), entries[0].sequence, entries[0].pieces.concat()), (1, 1000, b"ab".to_vec()));
+        assert_eq!(ledger, Ledger::from_bookmark(&fixture("bookmark")).unwrap());
+    }
+}

@@ -145,12 +145,12 @@ impl<P: Provenance> Expansion<P> {
                 }
                 let quantity = |(id, value): (_, f64)| Quantity::new(field(id, 0), None, value.into());
                 let integers = values
-                    .integers(is_plain)
+                    .integers(!rules.is_raw, is_plain)
                     .map(|(id, value)| Quantity { is_integer: true, ..quantity((id, value.into())) });
                 if integers.len() > 0 {
                     self.numbers(rules, statistics, integers);
                 }
-                let floats = values.floats(is_plain);
+                let floats = values.floats(!rules.is_raw, is_plain);
                 if floats.len() > 0 {
                     self.numbers(rules, statistics, floats.map(quantity));
                 }

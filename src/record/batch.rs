@@ -61,6 +61,11 @@ impl Item {
     pub fn kind(self) -> u32 {
         self.head % (1 << kind::BITS)
     }
+
+    #[inline(always)]
+    pub fn is_number(self, kind: u32, may_be_quoted: bool) -> bool {
+        self.kind() & !(kind::QUOTED * u32::from(may_be_quoted)) == kind
+    }
 }
 
 /// Where a row's parts end. They start where those of the row before end.

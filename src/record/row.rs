@@ -84,13 +84,14 @@ impl<'a> Values<'a> {
         run.iter().map(|item| (item.field(), item.payload))
     }
 
-    /// The same for small whole numbers that did not come as strings.
+    /// The same for small whole numbers. Those that came as strings are taken only `with_quoted`.
     #[inline(always)]
     pub fn integers<F: Fn(FieldId) -> bool>(
         &mut self,
+        with_quoted: bool,
         is_wanted: F,
     ) -> impl ExactSizeIterator<Item = (FieldId, i32)> + Clone + use<'a, F> {
-        let run = self.run(|item| item.kind() == kind::INTEGER && is_wanted(item.field()));
+        let run = self.run(|item| item.is_number(kind::INTEGER, with_quoted) && is_wanted(item.field()));
         run.iter().map(|item| (item.field(), item.payload as i32))
     }
 
@@ -98,10 +99,13 @@ impl<'a> Values<'a> {
     #[inline(always)]
     pub fn floats<F: Fn(FieldId) -> bool>(
         &mut self,
+        with_quoted: bool,
         is_wanted: F,
     ) -> impl ExactSizeIterator<Item = (FieldId, f64)> + Clone + use<'a, F> {
-        let (run, extra) =
-            (self.run(|item| item.kind() == kind::FLOAT && is_wanted(item.field())), &self.batch.extra[..]);
+        let (run, extra) = (
+            self.run(|item| item.is_number(kind::FLOAT, with_quoted) && is_wanted(item.field())),
+            &self.batch.extra[..],
+        );
         run.iter().map(|item| (item.field(), float([0, 1].map(|half| extra[item.payload as usize + half]))))
     }
 

@@ -96,3 +96,14 @@ fn raw_numbers_are_one_cell_each() {
     let found: Vec<_> = found.iter().map(|cell| (cell["feature"].as_str().unwrap(), number(&cell["value"]))).collect();
     assert_eq!(found, [("s=7", 1.0), ("n", 2.5), ("t=a", 1.0), ("t=b", 1.0)]);
 }
+
+#[test]
+fn quotes_around_numbers_change_no_bit() {
+    let server = Server::new();
+    let stream = |spell: fn(f64) -> serde_json::Value| -> Vec<_> {
+        let example = |at: f64| json!({"a": spell(at / 8.0), "b": spell(at % 7.0), "c": spell(at / 3.0), "d": at, "label": at % 2.0});
+        (0..200).map(f64::from).map(example).collect()
+    };
+    let bare = server.run("bare", json!({"task": "binary"}), &stream(|number| json!(number)));
+    assert_eq!(bare, server.run("quoted", json!({"task": "binary"}), &stream(|number| json!(number.to_string()))));
+}

@@ -57,6 +57,7 @@ fn a_table_reads_the_same_however_it_was_saved() {
         plain.to_owned(),
         plain.trim_end().replace('\n', "\r\n"),
         plain.replace('\n', "\r"),
+        plain.replace("1234.5", "１２３４．５").replace("2027-01-31", "２０２７-０１-３１"),
         format!("\u{feff}{plain}\n,,,,\n"),
         format!("Sales report\n\n{plain}"),
         format!("Sales report,,,,\n{}", plain.replace("label", "Label")),

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use unicode_normalization::UnicodeNormalization;
+
 use super::header::{self, Role, SampleRow};
 use super::{dates, numbers};
 use crate::formats::tokens::{self, invalid};
@@ -112,6 +114,11 @@ impl Dialect {
             "#DIV/0!" | "#VALUE!" | "#NUM!" | "#REF!" => "",
             "TRUE" | "True" => "true",
             "FALSE" | "False" => "false",
+            _ if !cell.is_ascii()
+                && let Some(narrow) = without_wide_digits(cell) =>
+            {
+                return self.standard(&narrow).map(|standard| standard.into_owned().into());
+            }
             _ if may_be_local(cell) => return self.local(cell),
             _ => cell,
         }))
@@ -148,6 +155,14 @@ impl Dialect {
             .map(Cow::Owned)
             .ok_or_else(|| invalid(format!("\"{cell}\" is not a date in the table's order; {DATE_REMEDY}")))
     }
+}
+
+/// A number or a date that was typed in the full-width digits of East Asian keyboards, in ASCII.
+fn without_wide_digits(cell: &str) -> Option<String> {
+    let is_wide = cell.len() <= 120 && cell.contains(|c| ('０'..='９').contains(&c));
+    is_wide
+        .then(|| cell.nfkc().collect::<String>())
+        .filter(|it| it.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_alphabetic()))
 }
 
 /// Whether a cell could be a number or a date in some local spelling. Most cannot.

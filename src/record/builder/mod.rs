@@ -260,7 +260,8 @@ impl BatchBuilder {
         let item = Item { head: field.0 << kind::BITS | kind, payload };
         match kind {
             kind::WORD | kind::CATEGORY => self.batch.items.push(item),
-            kind::INTEGER => self.integers.push(item),
+            // Quotes must not change the order, or they would change the rounding.
+            _ if kind & !kind::QUOTED == kind::INTEGER => self.integers.push(item),
             _ => self.others.push(item),
         }
     }

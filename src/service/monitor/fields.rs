@@ -98,11 +98,11 @@ impl FieldSummary {
             for (field, _) in values.categories(|_| true) {
                 count(field);
             }
-            for (field, number) in values.integers(|_| true) {
+            for (field, number) in values.integers(true, |_| true) {
                 tallies[count(field)].add_number(number.into());
             }
             loop {
-                values.floats(|_| true).for_each(|(field, number)| tallies[count(field)].add_number(number));
+                values.floats(true, |_| true).for_each(|(field, number)| tallies[count(field)].add_number(number));
                 match values.next() {
                     Some((field, Value::Number { number, .. })) => tallies[count(field)].add_number(number.value),
                     Some((field, _)) => _ = count(field),
