@@ -191,14 +191,14 @@ fn a_model_whose_stream_is_gone_stops_alone_and_can_be_deleted() {
 
 #[test]
 fn a_full_jetstream_refuses_learning_until_there_is_room() {
-    let nats = Nats::new(1, "accounts { a { jetstream { max_file: 1MB }, users [{ user: u }] } }\nno_auth_user: u");
+    let nats = Nats::new(1, "accounts { a { jetstream { max_file: 2MB }, users [{ user: u }] } }\nno_auth_user: u");
     let node = Server::node(&nats, &[]);
     ["filler", "m"].into_iter().for_each(|name| node.create(name, json!({"task": "binary", "bits": 10})));
-    node.teach("filler", &examples("binary", 4000, 1));
-    let (keyed, body) = (node.with("Idempotency-Key", "k"), lines(&examples("binary", 4000, 2)));
+    node.teach("filler", &examples("binary", 12_000, 1));
+    let (keyed, body) = (node.with("Idempotency-Key", "k"), lines(&examples("binary", 12_000, 2)));
     keyed.post("/models/m/learn/stream", &body).problem(503, "storage_unavailable", &["resource limits"]);
     node.ask("/models/m/predict", "{}");
     node.send("DELETE", "/models/filler", "").expect(204);
     wait_until("the stream is learned", || keyed.post("/models/m/learn/stream", &body).status == 200);
-    assert_eq!(node.examples("m"), 4000);
+    assert_eq!(node.examples("m"), 12_000);
 }
