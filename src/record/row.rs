@@ -112,7 +112,12 @@ impl<'a> Values<'a> {
     #[inline(always)]
     fn run(&mut self, belongs: impl Fn(&Item) -> bool) -> &'a [Item] {
         let run;
-        (run, self.items) = self.items.split_at(self.items.iter().take_while(|item| belongs(item)).count());
+        // Four at a time first, with one branch for them all.
+        let fours =
+            self.items.as_chunks::<4>().0.iter().take_while(|four| four.iter().fold(true, |all, it| all & belongs(it)));
+        let start = 4 * fours.count();
+        (run, self.items) =
+            self.items.split_at(start + self.items[start..].iter().take_while(|item| belongs(item)).count());
         run
     }
 }

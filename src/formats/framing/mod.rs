@@ -86,7 +86,7 @@ pub struct Framer {
 impl Framer {
     /// The size that chunks aim for: large enough to hide the cost of handing one to a thread and
     /// of syncing it, small enough to stay near the processor.
-    pub const CHUNK_BYTES: usize = 1 << 20;
+    pub const CHUNK_BYTES: usize = 3 << 19;
 
     /// A framer for the decoder's format and limits.
     pub fn new(decoder: Arc<Decoder>) -> Self {

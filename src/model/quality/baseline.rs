@@ -12,12 +12,21 @@ pub(super) struct Baseline {
     sums: Vec<f64>,
     /// What it predicts until the next refresh.
     outputs: Vec<f64>,
+    /// How that scores against each outcome of a binary task, which spares every example a logarithm.
+    #[serde(skip)]
+    binary_scores: [Option<Scored>; 2],
 }
 
 impl Baseline {
     #[inline(always)]
     pub fn score_and_count(&mut self, lesson: &Lesson) -> Scored {
-        let (scored, weight) = (Scored::new(&self.outputs, lesson), f64::from(lesson.weight));
+        let (score, weight) = (|| Scored::new(&self.outputs, lesson), f64::from(lesson.weight));
+        let scored = match lesson.target {
+            Target::Positive(outcome) => {
+                self.binary_scores[usize::from(outcome)].get_or_insert_with(score).weighing(lesson.weight)
+            }
+            _ => score(),
+        };
         let mut add = |output: u32, amount: f64| {
             if let Some(sum) = self.sums.get_mut(output as usize) {
                 *sum += weight * amount;
@@ -44,6 +53,7 @@ impl Baseline {
             Target::Class(_) => (half, half * self.sums.len() as f64),
             _ => (half, 2.0 * half),
         };
+        self.binary_scores = Default::default();
         self.outputs.clear();
         self.outputs.extend(self.sums.iter().map(|sum| (sum + prior) / (self.weight + all_priors)));
     }

@@ -73,6 +73,13 @@ impl Scored {
         }
     }
 
+    /// The same prediction and outcome, with another weight.
+    #[inline(always)]
+    pub(super) fn weighing(mut self, weight: f32) -> Self {
+        self.0 = weight;
+        self
+    }
+
     /// The example's weight.
     pub fn weight(&self) -> f64 {
         self.0.into()

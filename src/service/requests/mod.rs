@@ -28,7 +28,7 @@ use crate::record::Fault;
 /// A body this small is handled on the thread that received it.
 const INLINE_BYTES: usize = 16 << 10;
 /// How many of a stream's entries may be in the log's hands at once.
-const ENTRIES_IN_FLIGHT: usize = 5;
+const ENTRIES_IN_FLIGHT: usize = 4;
 
 /// What a request does with its examples.
 #[derive(Clone, Copy, Debug, PartialEq)]
