@@ -1,7 +1,7 @@
 //! One array whose consecutive ranges, the shards, each have a lock.
 //!
 //! A separate array behind each lock would be safe Rust, but finding a cell would then take three
-//! times the instructions, and learning a fifth longer.
+//! times the instructions, and the loop over cells about a seventh longer.
 #![allow(unsafe_code)]
 
 use std::cell::UnsafeCell;
