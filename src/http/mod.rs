@@ -98,7 +98,11 @@ async fn guard(State(app): State<Arc<App>>, request: Request, next: Next) -> Res
         Ok(()) => next.run(request).await,
         Err(error) => error.into_response(),
     };
-    if has_body && !response.status().is_success() {
+    let takes_body = match method {
+        Method::POST => !["/snapshots", "/restore", "/promote"].iter().any(|ending| route.ends_with(ending)),
+        _ => matches!(method, Method::PUT | Method::PATCH),
+    };
+    if has_body && !(takes_body && response.status().is_success()) {
         // A body that was not read ends the connection, and the client must know not to reuse it.
         response.headers_mut().insert(header::CONNECTION, header::HeaderValue::from_static("close"));
     }

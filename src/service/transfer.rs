@@ -28,7 +28,10 @@ impl Service {
 
     /// Takes a snapshot now. If nothing has changed since the last one, gives that.
     pub async fn take_snapshot(self: &Arc<Self>, name: &str) -> Result<SnapshotInfo> {
-        self.agree_on([name]).await?;
+        // A node that has met a gap in the log holds all that can still be saved.
+        if !self.registry.family(name).is_ok_and(|family| family.needs_reopening()) {
+            self.agree_on([name]).await?;
+        }
         let (service, (family, _)) = (self.clone(), self.registry.find(name)?);
         let id = detached(async move { service.save(&family, true).await }).await?.to_string();
         let found = self.snapshots(name).await?.into_iter().find(|snapshot| snapshot.id == id);

@@ -217,3 +217,12 @@ fn a_key_makes_a_request_safe_to_repeat() {
     keyed.post("/learn", json!([example, example])).problem(409, "idempotency_conflict", &[]);
     assert_eq!(server.examples("default"), 1);
 }
+
+#[test]
+fn a_body_that_is_not_read_ends_its_connection_and_the_answer_says_so() {
+    let server = Server::on(LOG, &[]);
+    for (method, path) in [("GET", "/metrics"), ("POST", "/models/default/snapshots")] {
+        assert_eq!(server.send(method, path, "{}").headers["connection"], "close");
+    }
+    assert!(!server.post("/predict", "{}").headers.contains_key("connection"));
+}

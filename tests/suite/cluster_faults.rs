@@ -191,14 +191,44 @@ fn a_model_whose_stream_is_gone_stops_alone_and_can_be_deleted() {
 
 #[test]
 fn a_full_jetstream_refuses_learning_until_there_is_room() {
-    let nats = Nats::new(1, "accounts { a { jetstream { max_file: 2MB }, users [{ user: u }] } }\nno_auth_user: u");
+    let mut nats = Nats::with_room(1, "", "2MB");
     let node = Server::node(&nats, &[]);
     ["filler", "m"].into_iter().for_each(|name| node.create(name, json!({"task": "binary", "bits": 10})));
     node.teach("filler", &examples("binary", 12_000, 1));
     let (keyed, body) = (node.with("Idempotency-Key", "k"), lines(&examples("binary", 12_000, 2)));
-    keyed.post("/models/m/learn/stream", &body).problem(503, "storage_unavailable", &["resource limits"]);
+    keyed.post("/models/m/learn/stream", &body).problem(503, "storage_unavailable", &["resources"]);
     node.ask("/models/m/predict", "{}");
-    node.send("DELETE", "/models/filler", "").expect(204);
+    nats.kill(0);
+    let config = nats.folder.path().join("0.conf");
+    std::fs::write(&config, std::fs::read_to_string(&config).unwrap().replace("2MB", "20MB")).unwrap();
+    nats.start(0);
     wait_until("the stream is learned", || keyed.post("/models/m/learn/stream", &body).status == 200);
     assert_eq!(node.examples("m"), 12_000);
+}
+
+#[test]
+fn a_node_that_has_met_a_gap_can_still_save_its_model() {
+    let nats = Nats::new(1, "");
+    let (node, other) = (Server::node(&nats, &[]), Server::node(&nats, &[]));
+    node.create("m", json!({"task": "binary", "bits": 10}));
+    node.teach("m", &examples("binary", 5, 1));
+    node.signal("STOP");
+    let log = nats.log_of("m");
+    wait_until("the paused node is sent no more", || {
+        let consumers = nats.ask(&format!("CONSUMER.NAMES.{log}"), "")["consumers"].take();
+        consumers
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|name| nats.ask(&format!("CONSUMER.DELETE.{log}.{}", name.as_str().unwrap()), "")["success"] == true)
+    });
+    other.teach("m", &examples("binary", 5, 2));
+    drop(other);
+    assert_eq!(nats.ask(&format!("STREAM.PURGE.{log}"), "")["success"], true);
+    node.signal("CONT");
+    wait_until("the gap is noticed", || node.send("GET", "/readyz", "").text().contains("are missing"));
+
+    let (file, fresh) = (node.model_file("m"), Server::node(&nats, &[]));
+    fresh.send("PUT", "/models/m/import?replace=true", file).expect(200);
+    assert_alike(&[&fresh, &node], "m", 5);
 }

@@ -28,6 +28,10 @@ pub struct Nats {
 impl Nats {
     /// `settings` is added to each server's configuration.
     pub fn new(servers: usize, settings: &str) -> Self {
+        Self::with_room(servers, settings, "1GB")
+    }
+
+    pub fn with_room(servers: usize, settings: &str, room: &str) -> Self {
         let [ports, routes]: [Vec<_>; 2] = [(); 2].map(|()| (0..servers).map(|_| free_port()).collect());
         let folder = TempDir::new().unwrap();
         for (at, port) in ports.iter().enumerate() {
@@ -40,7 +44,7 @@ impl Nats {
             );
             let cluster = if servers > 1 { &cluster } else { "" };
             let config = format!(
-                "server_name: n{at}\nlisten: 127.0.0.1:{port}\njetstream {{ store_dir: {store:?} }}\n{cluster}\n{settings}\n"
+                "server_name: n{at}\nlisten: 127.0.0.1:{port}\njetstream {{ store_dir: {store:?}, max_file_store: {room} }}\n{cluster}\n{settings}\n"
             );
             fs::write(folder.path().join(format!("{at}.conf")), config).unwrap();
         }
