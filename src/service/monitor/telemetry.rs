@@ -176,7 +176,7 @@ impl Scrape {
             &labels,
             progress.unsaved_bytes as f64,
         );
-        if let Some(lag) = family.log().filter(|_| family.is_shared).map(|log| log.lag()) {
+        if let Some(lag) = family.log().map(|log| log.lag()) {
             self.set(
                 "log_lag_messages",
                 "Messages known to be in the log and not yet applied here.",
