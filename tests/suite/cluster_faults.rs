@@ -193,17 +193,18 @@ fn a_model_whose_stream_is_gone_stops_alone_and_can_be_deleted() {
 fn a_full_jetstream_refuses_learning_until_there_is_room() {
     let mut nats = Nats::with_room(1, "", "2MB");
     let node = Server::node(&nats, &[]);
-    ["filler", "m"].into_iter().for_each(|name| node.create(name, json!({"task": "binary", "bits": 10})));
-    node.teach("filler", &examples("binary", 12_000, 1));
-    let (keyed, body) = (node.with("Idempotency-Key", "k"), lines(&examples("binary", 12_000, 2)));
+    node.create("m", json!({"task": "binary", "bits": 10}));
+    let (keyed, body) = (node.with("Idempotency-Key", "k"), lines(&examples("binary", 50_000, 2)));
     keyed.post("/models/m/learn/stream", &body).problem(503, "storage_unavailable", &["resources"]);
     node.ask("/models/m/predict", "{}");
     nats.kill(0);
     let config = nats.folder.path().join("0.conf");
-    std::fs::write(&config, std::fs::read_to_string(&config).unwrap().replace("2MB", "20MB")).unwrap();
+    std::fs::write(&config, std::fs::read_to_string(&config).unwrap().replace("2MB", "50MB")).unwrap();
     nats.start(0);
     wait_until("the stream is learned", || keyed.post("/models/m/learn/stream", &body).status == 200);
-    assert_eq!(node.examples("m"), 12_000);
+    assert_eq!(node.examples("m"), 50_000);
+    // JetStream takes messages until it is past its limit, so a body that only just overflows may fit.
+    assert!(number(&nats.info(&nats.log_of("m"))["state"]["bytes"]) > 4e6);
 }
 
 #[test]
