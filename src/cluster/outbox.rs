@@ -90,7 +90,7 @@ impl Outbox {
 mod tests {
     use super::super::ledger::Ledger;
     use super::*;
-    use crate::storage::Writer;
+    use crate::storage::{Token, Writer};
 
     #[test]
     fn entries_arrive_once_and_in_order_whatever_is_lost_repeated_or_overtaken() {
@@ -101,8 +101,10 @@ mod tests {
             let (mut ledger, mut wire, mut arrived) = (Ledger::default(), Vec::new(), [vec![], vec![]]);
             for (node, outbox) in outboxes.iter_mut().enumerate() {
                 for number in 0..50 {
-                    outbox
-                        .push(Append { bytes: entry(node, number), writer: Writer::default(), token: Box::new(()) }, 0);
+                    outbox.push(
+                        Append { bytes: entry(node, number), writer: Writer::default(), token: Token::new(()) },
+                        0,
+                    );
                 }
             }
             while arrived.iter().any(|entries| entries.len() < 50) {

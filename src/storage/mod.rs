@@ -39,6 +39,21 @@ impl Default for Writer {
     }
 }
 
+/// Whatever a sender wants back with its entry.
+pub struct Token(Box<dyn Any + Send>);
+
+impl Token {
+    /// Wraps `value`.
+    pub fn new(value: impl Any + Send) -> Self {
+        Self(Box::new(value))
+    }
+
+    /// The value that was wrapped.
+    pub fn take<T: Any>(self) -> T {
+        *self.0.downcast().expect("a log hands back the token that it was given")
+    }
+}
+
 /// An entry on its way into a log.
 pub struct Append {
     /// The entry.
@@ -46,7 +61,7 @@ pub struct Append {
     /// Who sends it.
     pub writer: Writer,
     /// Comes back in the [`Delivery`], so that the sender need not decode its own entry.
-    pub token: Box<dyn Any + Send>,
+    pub token: Token,
 }
 
 impl Append {
@@ -76,7 +91,7 @@ pub enum Delivery {
     /// An entry of this process that could not be made durable. It may yet turn up in the log.
     Refused {
         /// As in the [`Append`].
-        token: Box<dyn Any + Send>,
+        token: Token,
         /// Why.
         error: io::Error,
     },
@@ -103,7 +118,7 @@ pub struct Lag {
 /// The contents of a delivered entry.
 pub enum Body {
     /// The token of this process's own [`Append`].
-    Own(Box<dyn Any + Send>),
+    Own(Token),
     /// An entry from before a restart, or from another node.
     Bytes(Bytes),
 }

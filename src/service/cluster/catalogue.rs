@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use crate::storage::{Append, Body, Delivery, Log, Sink, Store, Writer};
+use crate::storage::{Append, Body, Delivery, Log, Sink, Store, Token, Writer};
 
 /// No family has this id, since it has no dot.
 const ID: &str = "catalogue";
@@ -65,7 +65,7 @@ pub struct Catalogue {
     log: OnceLock<Arc<dyn Log>>,
 }
 
-type Token = (Rename, oneshot::Sender<io::Result<bool>>);
+type Sent = (Rename, oneshot::Sender<io::Result<bool>>);
 
 impl Catalogue {
     /// Makes the log if there is none, and reads it all. Blocks.
@@ -83,21 +83,18 @@ impl Catalogue {
     /// Returns false if another node's change came first.
     pub async fn rename(&self, rename: Rename) -> io::Result<bool> {
         let (bytes, (reply, outcome)) = (serde_json::to_vec(&rename)?, oneshot::channel());
-        let token: Token = (rename, reply);
-        self.log().clone().append(Append { bytes, writer: Writer::default(), token: Box::new(token) });
+        let sent: Sent = (rename, reply);
+        self.log().clone().append(Append { bytes, writer: Writer::default(), token: Token::new(sent) });
         outcome.await.map_err(io::Error::other)?
     }
 }
 
 impl Sink for Catalogue {
     fn deliver(self: Arc<Self>, deliveries: Vec<Delivery>) {
-        let own = |token: Box<dyn std::any::Any + Send>| {
-            *token.downcast::<Token>().expect("a log hands back the token that it was given")
-        };
         for delivery in deliveries {
             match delivery {
                 Delivery::Entry { body: Body::Own(token), .. } => {
-                    let (rename, reply) = own(token);
+                    let (rename, reply) = token.take::<Sent>();
                     _ = reply.send(Ok(self.contents.lock().apply(rename)));
                 }
                 Delivery::Entry { sequence, body: Body::Bytes(bytes), .. } => {
@@ -105,7 +102,7 @@ impl Sink for Catalogue {
                         tracing::error!(error, "the catalogue holds something that is not a change of name");
                     }
                 }
-                Delivery::Refused { token, error } => _ = own(token).1.send(Err(error)),
+                Delivery::Refused { token, error } => _ = token.take::<Sent>().1.send(Err(error)),
                 Delivery::Bookmark { .. } => {}
             }
         }

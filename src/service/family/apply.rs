@@ -7,7 +7,7 @@ use tokio::sync::{OwnedRwLockReadGuard, oneshot};
 
 use super::keys::Keys;
 use super::learn::{self, Lessons};
-use super::{Family, Member, Work, proposal_in};
+use super::{Family, Member, Work};
 use crate::model::{Answers, Model};
 use crate::record::{Batch, Rejection};
 use crate::service::entry::{Entry, Purpose, Rows};
@@ -113,7 +113,7 @@ impl State {
             let (sequence, size, body) = match work {
                 Work::Delivery(Delivery::Entry { sequence, size, body }) => (sequence, size, body),
                 Work::Delivery(Delivery::Refused { token, error }) => {
-                    let proposal = proposal_in(token);
+                    let proposal: Proposal = token.take();
                     Reply(proposal.reply, proposal.in_flight).send(Err(error.into()));
                     continue;
                 }
@@ -130,7 +130,7 @@ impl State {
                 }
             };
             let proposal = match body {
-                Body::Own(token) => proposal_in(token),
+                Body::Own(token) => token.take(),
                 Body::Bytes(bytes) => {
                     Proposal::new(Entry::decode(&bytes).map_err(|error| format!("entry {sequence}: {error}"))?)
                 }

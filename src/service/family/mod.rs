@@ -14,7 +14,6 @@ mod pending;
 mod recovery;
 mod snapshot;
 
-use std::any::Any;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
@@ -33,7 +32,7 @@ use tokio::sync::{self, OwnedRwLockWriteGuard, oneshot};
 use super::entry::{Control, Entry};
 use super::{Code, Error, Result, Telemetry};
 use crate::model::Model;
-use crate::storage::{Append, Delivery, Log, Shelf, Sink, Stage, Store, Writer};
+use crate::storage::{Append, Delivery, Log, Shelf, Sink, Stage, Store, Token, Writer};
 
 /// How far a family has got, for upkeep and metrics.
 #[derive(Clone, Copy, Debug)]
@@ -209,7 +208,7 @@ impl Family {
         let (reply, outcome) = oneshot::channel();
         (proposal.reply, proposal.writer) = (Some(reply), writer.id);
         if let (Ok(()), Some(log)) = (self.check_following(), self.log()) {
-            log.clone().append(Append { bytes, writer: writer.clone(), token: Box::new(proposal) });
+            log.clone().append(Append { bytes, writer: writer.clone(), token: Token::new(proposal) });
         }
         Ticket(self.clone(), outcome)
     }
@@ -242,10 +241,6 @@ impl Family {
         let applied = catch_unwind(AssertUnwindSafe(|| self.state.lock().apply_group(self, group, is_live)));
         applied.unwrap_or_else(|_| Err("learnd hit a fault of its own while applying the log; please report it".into()))
     }
-}
-
-fn proposal_in(token: Box<dyn Any + Send>) -> Proposal {
-    *token.downcast().expect("a log hands back the token that it was given")
 }
 
 impl Sink for Family {
