@@ -27,7 +27,7 @@ fn require_champion(call: &Call, champion: Option<&String>) -> Result<()> {
 pub(super) async fn list(call: Call) -> Result<Json<Value>> {
     call.query(&[])?;
     let Call { app, head, .. } = call;
-    app.service.refresh("").await;
+    app.service.refresh(None).await;
     let models =
         blocking(move || app.service.statuses(|name| app.access.require(&head.headers, Role::Monitor, name).is_ok()));
     Ok(Json(json!({"models": models.await})))
@@ -35,7 +35,7 @@ pub(super) async fn list(call: Call) -> Result<Json<Value>> {
 
 pub(super) async fn show(call: Call) -> Result<Response> {
     call.query(&[])?;
-    let refreshed = call.app.service.refresh(call.model());
+    let refreshed = call.app.service.refresh(Some(call.model()));
     refreshed.await;
     status(&call, Put::Unchanged)
 }
@@ -80,7 +80,7 @@ pub(super) async fn delete(call: Call) -> Result<StatusCode> {
 
 pub(super) async fn promote(call: Call) -> Result<Response> {
     call.query(&[])?;
-    let refreshed = call.app.service.refresh(call.model());
+    let refreshed = call.app.service.refresh(Some(call.model()));
     refreshed.await;
     require_champion(&call, call.app.service.champion_of(call.model())?.as_ref())?;
     let promoted = call.app.service.promote(call.model());

@@ -74,12 +74,14 @@ impl Service {
         }
     }
 
-    /// Waits until this node has applied all that any node has acknowledged about `name`.
-    async fn catch_up(self: &Arc<Self>, name: &str) -> Result<()> {
+    /// Waits until this node has applied all that any node has acknowledged about which models there
+    /// are, and about `name`.
+    async fn catch_up(self: &Arc<Self>, name: Option<&str>) -> Result<()> {
         let Some(cluster) = self.cluster.get() else { return Ok(()) };
         cluster.catalogue.log().catch_up().await?;
         let mut placed = cluster.placed.subscribe();
         self.place_families();
+        let Some(name) = name else { return Ok(()) };
         loop {
             match self.registry.family(name) {
                 Err(error) if error.code == Code::Recovering => _ = placed.changed().await,
@@ -90,7 +92,7 @@ impl Service {
     }
 
     /// For a request that reads: catches up, unless that takes long or the store is away.
-    pub async fn refresh(self: &Arc<Self>, name: &str) {
+    pub async fn refresh(self: &Arc<Self>, name: Option<&str>) {
         if self.cluster.get().is_some_and(|cluster| cluster.catalogue.log().trouble().is_none()) {
             _ = timeout(READ_PATIENCE, self.catch_up(name)).await;
         }
@@ -103,14 +105,14 @@ impl Service {
             self.registry.find(name).is_err_and(|error| matches!(error.code, Code::ModelNotFound | Code::Recovering))
         };
         if self.cluster.get().is_some() && is_absent() {
-            Box::pin(self.refresh(name)).await;
+            Box::pin(self.refresh(Some(name))).await;
         }
     }
 
     /// For a request that changes models: catches up on each of `names`, or fails.
     pub(super) async fn agree_on(self: &Arc<Self>, names: impl IntoIterator<Item = &str>) -> Result<()> {
         for name in names.into_iter().filter(|_| self.cluster.get().is_some()) {
-            timeout(WRITE_PATIENCE, self.catch_up(name)).await.map_err(|_| absence(name, Code::Recovering))??;
+            timeout(WRITE_PATIENCE, self.catch_up(Some(name))).await.map_err(|_| absence(name, Code::Recovering))??;
             if let Err(error) = self.registry.family(name)
                 && error.code != Code::ModelNotFound
             {
