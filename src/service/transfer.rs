@@ -81,21 +81,20 @@ impl Service {
             service.agree_on([&*name]).await?;
             service.check_room(&name, &model)?;
             let Some(family) = check_absent(&service, &name)? else {
-                return service.found(&name, None, None, async |family| load(family, &name, model, None).await).await;
+                return service.found(&name, None, None, async |family| load(family, &name, model).await).await;
             };
             let Ok(member) = family.member(&name) else {
                 // The new family comes first, so that a failure leaves things as they were.
-                service
-                    .found(&name, Some(&family), None, async |family| load(family, &name, model, None).await)
-                    .await?;
+                service.found(&name, Some(&family), None, async |family| load(family, &name, model).await).await?;
                 return service.remove(&name, &family, &family.pause().await).await.map(|()| Put::Changed);
             };
             family.check_fit(&name, &model, &member.serving)?;
+            let file = shelve(&family, model.clone()).await?;
             // Learning waits, so that the snapshot holds every example that was acknowledged.
             let paused = family.pause().await;
             service.agree_on([&*name]).await?;
             service.save(&family, true).await?;
-            load(&family, &name, model, Some(&paused)).await
+            control(&family, loading(&name, file), Some(model), Some(&paused)).await
         })
         .await
     }
@@ -135,8 +134,11 @@ async fn shelve(family: &Family, model: Arc<Model>) -> Result<String> {
     Ok(blocking(move || shelf.put(&file, &mut |out| model_file::write(&model.freeze()?, out)).map(|()| file)).await?)
 }
 
-async fn load(family: &Arc<Family>, name: &str, model: Arc<Model>, paused: Option<&Paused>) -> Result<Put> {
+fn loading(name: &str, file: String) -> Control {
+    Control::Load { name: name.to_owned(), id: fastrand::u64(..), file, serving: None, moves: 0 }
+}
+
+async fn load(family: &Arc<Family>, name: &str, model: Arc<Model>) -> Result<Put> {
     let file = shelve(family, model.clone()).await?;
-    let load = Control::Load { name: name.to_owned(), id: fastrand::u64(..), file, serving: None, moves: 0 };
-    control(family, load, Some(model), paused).await
+    control(family, loading(name, file), Some(model), None).await
 }
