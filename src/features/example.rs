@@ -35,13 +35,63 @@ impl Group {
 pub(super) struct Shape {
     /// Where each group starts in [`Examples::features`], and where the last one ends.
     pub bounds: [u32; Group::COUNT + 1],
+    /// A bit for each group that has features.
+    pub groups: u8,
     pub trust: f32,
+}
+
+impl Shape {
+    /// An example that has no features yet, and starts after `features`.
+    #[inline(always)]
+    pub fn after(features: &FeatureList) -> Self {
+        Self { bounds: [features.len as u32; _], groups: 0, trust: 1.0 }
+    }
+
+    /// Gives `group` the features since the group before it.
+    #[inline(always)]
+    pub fn end(&mut self, group: Group, features: &FeatureList) {
+        self.groups |= u8::from(features.len as u32 > self.bounds[group as usize]) << group as u8;
+        self.bounds[group as usize + 1..].fill(features.len as u32);
+    }
+}
+
+/// A list that hands out room for more without clearing it first.
+#[derive(Debug, Default)]
+pub(super) struct FeatureList {
+    slots: Vec<Feature>,
+    pub len: usize,
+}
+
+impl FeatureList {
+    /// The slots after the last feature. Add to `len` those that are used.
+    #[inline(always)]
+    pub fn room(&mut self, count: usize) -> &mut [Feature] {
+        if self.slots.len() < self.len + count {
+            self.lengthen(count);
+        }
+        &mut self.slots[self.len..self.len + count]
+    }
+
+    #[inline(never)]
+    fn lengthen(&mut self, count: usize) {
+        const SPARE: usize = 128;
+        self.slots.resize(self.len + count + SPARE, Feature::default());
+    }
+
+    #[inline(always)]
+    pub fn extend(&mut self, features: impl ExactSizeIterator<Item = Feature>) {
+        let count = features.len();
+        for (slot, feature) in self.room(count).iter_mut().zip(features) {
+            *slot = feature;
+        }
+        self.len += count;
+    }
 }
 
 /// A short run of expanded examples in one reused buffer.
 #[derive(Debug, Default)]
 pub struct Examples {
-    pub(super) features: Vec<Feature>,
+    pub(super) features: FeatureList,
     pub(super) shapes: Vec<Shape>,
 }
 
@@ -57,32 +107,33 @@ impl Examples {
     }
 
     /// The features of all the examples.
+    #[inline(always)]
     pub fn features(&self) -> &[Feature] {
-        &self.features
+        &self.features.slots[..self.features.len]
     }
 
     /// The example at `index`.
     #[inline(always)]
     pub fn get(&self, index: usize) -> Option<Example<'_>> {
-        self.shapes.get(index).map(|shape| Example { features: &self.features, shape })
+        self.shapes.get(index).map(|shape| Example { features: &self.features.slots, shape })
     }
 
     /// The examples, in order.
     #[inline(always)]
     pub fn iter(&self) -> impl Iterator<Item = Example<'_>> {
-        self.shapes.iter().map(|shape| Example { features: &self.features, shape })
+        self.shapes.iter().map(|shape| Example { features: &self.features.slots, shape })
     }
 
     /// Takes the examples, and leaves room for as many again.
     pub fn take(&mut self) -> Self {
-        let (features, shapes) = (self.features.len(), self.shapes.len());
-        let features = Vec::with_capacity(features + features / 4);
+        let (features, shapes) = (self.features.len, self.shapes.len());
+        let features = FeatureList { slots: Vec::with_capacity(features + features / 4), len: 0 };
         std::mem::replace(self, Self { features, shapes: Vec::with_capacity(shapes + shapes / 4) })
     }
 
     /// Empties the run and keeps its memory.
     pub fn clear(&mut self) {
-        self.features.clear();
+        self.features.len = 0;
         self.shapes.clear();
     }
 }
@@ -105,6 +156,17 @@ impl<'a> Example<'a> {
     #[inline(always)]
     pub fn group(self, group: Group) -> &'a [Feature] {
         self.between(group as usize, group as usize + 1)
+    }
+
+    /// The groups that have features, in order.
+    #[inline(always)]
+    pub fn groups(self) -> impl Iterator<Item = Group> + use<> {
+        let mut rest = self.shape.groups;
+        std::iter::from_fn(move || {
+            let group = Group::ALL.get(rest.trailing_zeros() as usize).copied();
+            rest &= rest.wrapping_sub(1);
+            group
+        })
     }
 
     /// 1, or less when one of the example's numbers is wild.

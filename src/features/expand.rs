@@ -1,13 +1,13 @@
 //! The walk over a record's values, and the buffers that it fills.
 
 use super::crosses::Members;
-use super::example::Shape;
-use super::numbers::Quantity;
-use super::settings::Treatment;
+use super::example::{FeatureList, Shape};
+use super::numbers::{self, Quantity};
+use super::settings::{FieldPlan, Treatment};
 use super::statistics::Observations;
 use super::text::Terms;
 use super::{Cross, CrossRule, Examples, FeatureSettings, Group, Numbers, Part, Plan, Provenance, Statistics};
-use crate::record::{FieldId, KeySet, Row, Token, Value, hash};
+use crate::record::{FieldId, Item, KeySet, Lists, Row, Token, Value, hash};
 use crate::weights::Feature;
 
 /// The length of the vector that an example's categories make, and that of its crosses.
@@ -34,6 +34,8 @@ pub struct Expander {
     pub(super) extrapolates: bool,
     /// Each listed cross, as the positions of its names, in order.
     pub(super) crosses: Vec<Vec<usize>>,
+    /// How far apart the cells of a field's neighbouring bins are.
+    pub(super) bin_stride: u64,
     index_mask: u32,
     /// That, and above it the sign bit unless features are never negated.
     signed_mask: u64,
@@ -41,7 +43,7 @@ pub struct Expander {
 
 impl Expander {
     /// The rules for a table of 2^`bits` cells.
-    pub fn new(settings: FeatureSettings, bits: u8, extrapolates: bool) -> Self {
+    pub fn new(settings: FeatureSettings, bits: u8, extrapolates: bool, has_one_output: bool) -> Self {
         let names = settings.crossed_names();
         let positions = |cross: &Vec<String>| {
             let mut positions: Vec<_> = cross.iter().filter_map(|name| names.binary_search(&name).ok()).collect();
@@ -57,6 +59,9 @@ impl Expander {
             crosses_few: settings.cross == Some(Cross::Rule(CrossRule::Few)),
             extrapolates,
             crosses,
+            // Side by side they share cache lines. Rows of classes need room, and multiples of the
+            // golden ratio leave the most.
+            bin_stride: if has_one_output { 1 } else { 0x9e37_79b9_7f4a_7c15 >> (64 - bits) | 1 },
             index_mask: (1 << bits) - 1,
             signed_mask: u64::from(settings.numbers != Numbers::Raw) << 63 | ((1 << bits) - 1),
             settings,
@@ -66,12 +71,27 @@ impl Expander {
     /// A feature whose sign comes from its key, so that collisions cancel on average.
     #[inline(always)]
     pub(super) fn signed(&self, key: u64, value: f32) -> Feature {
-        bytemuck::cast(key & self.signed_mask ^ u64::from(value.to_bits()) << 32)
+        bytemuck::cast(self.signed_bytes(key, value))
+    }
+
+    /// The same as bytes, which are stored in one instruction.
+    #[inline(always)]
+    pub(super) fn signed_bytes(&self, key: u64, value: f32) -> [u8; 8] {
+        (key & self.signed_mask ^ u64::from(value.to_bits()) << 32).to_le_bytes()
     }
 
     #[inline(always)]
-    fn category_cell<P: Provenance>(&self, field: FieldId, field_hash: u64, token: u32, value: f32) -> (Feature, P) {
-        (self.signed(hash::combine(field_hash, token.into()), value), P::of(field, || Part::Tokens(vec![token])))
+    fn category_cell(&self, field_hash: u64, token: u32, value: f32) -> Feature {
+        self.signed(hash::combine(field_hash, token.into()), value)
+    }
+
+    /// Such a loop has a function of its own, so that all the registers are its own too.
+    #[inline(never)]
+    fn write_categories(&self, items: &[Item], hashes: &[u64], value: f32, slots: &mut [Feature]) {
+        for (slot, item) in slots.iter_mut().zip(items) {
+            *bytemuck::cast_mut(slot) =
+                self.signed_bytes(hash::combine(hashes[item.field().index()], item.category().into()), value);
+        }
     }
 
     #[inline(always)]
@@ -88,31 +108,29 @@ pub(super) struct Field {
     pub crossed_as: u128,
 }
 
-/// Lengthens `list`, and gives the new slots. A loop that fills them need not check for room.
-#[inline(always)]
-pub(super) fn grow<T: Default>(list: &mut Vec<T>, count: usize) -> &mut [T] {
-    let start = list.len();
-    list.resize_with(start + count, T::default);
-    &mut list[start..]
-}
-
 /// Reused buffers for expanding one example at a time.
+///
+/// A group's scale depends on how many features share it. So values that need more than a glance
+/// are put aside first, and then every group is written once, in its place and at its scale.
 #[derive(Default)]
 pub struct Expansion<P = ()> {
-    /// Each group's features, before the group is scaled as a whole.
+    /// The features that are put aside, before their group is scaled as a whole.
     pub(super) groups: [Vec<(Feature, P)>; Group::COUNT],
+    /// The numbers that are put aside, and the times, which have no bins.
+    pub(super) quantities: Vec<Quantity>,
+    times: Vec<Quantity>,
     pub(super) terms: Terms<P>,
     pub(super) members: Members<P>,
     pub(super) observations: Observations,
     /// The categories from arrays, in which one may be repeated.
     bagged: KeySet,
-    category_count: u32,
-    pub(super) number_count: u32,
-    /// The features of dense vectors, which join [`Group::Linear`] once its numbers are scaled.
-    pub(super) dense: Vec<(Feature, P)>,
+    category_count: usize,
+    /// The plain categories, integers and floats of a row that also has others.
+    plain: [Vec<Item>; 3],
     /// How far each number of the dense vector at hand is from its mean.
     pub(super) distances: Vec<f64>,
     pub(super) trust: f32,
+    pub(super) origins: Vec<P>,
 }
 
 impl<P: Provenance> Expansion<P> {
@@ -127,45 +145,173 @@ impl<P: Provenance> Expansion<P> {
         out: &mut Examples,
     ) {
         self.reset();
-        self.groups[Group::Bias as usize].push((rules.unsigned(BIAS_KEY, 1.0), P::default()));
-        let mut values = row.values();
-        let is_few = rules.crosses_few && values.len() <= FEW_VALUES;
-        let field = |id, crossed_as| Field { id, hash: plan.batch.field_hash(id), crossed_as };
-        loop {
-            if !is_few {
-                let is_plain = |id| plan.is_plain(id);
-                let categories = values.categories(is_plain);
-                self.category_count += categories.len() as u32;
-                let cells =
-                    categories.map(|(id, exact)| rules.category_cell(id, plan.batch.field_hash(id), exact, 1.0));
-                for (slot, cell) in
-                    std::iter::zip(grow(&mut self.groups[Group::Categories as usize], cells.len()), cells)
-                {
-                    *slot = cell;
-                }
-                let quantity = |(id, value): (_, f64)| Quantity::new(field(id, 0), None, value.into());
-                let integers = values
-                    .integers(!rules.is_raw, is_plain)
-                    .map(|(id, value)| Quantity { is_integer: true, ..quantity((id, value.into())) });
-                if integers.len() > 0 {
-                    self.numbers(rules, statistics, integers);
-                }
-                let floats = values.floats(!rules.is_raw, is_plain);
-                if floats.len() > 0 {
-                    self.numbers(rules, statistics, floats.map(quantity));
+        Self::load_moments(rules, statistics, row);
+        let mut lists = row.lists();
+        let is_few = rules.crosses_few && lists.count() <= FEW_VALUES;
+        let has_quotes = |items: &[Item]| items.iter().fold(false, |has, item| has | item.is_quoted());
+        let mut plain = None;
+        if is_few || !plan.is_all_plain() || (rules.is_raw && (has_quotes(lists.integers) || has_quotes(lists.floats)))
+        {
+            let [categories, integers, floats] = plain.insert(self.sort_out(rules, statistics, plan, lists, is_few));
+            lists = Lists { categories, integers, floats, ..lists };
+        }
+        for &item in lists.others {
+            self.value(rules, statistics, plan, item, is_few);
+        }
+        self.write(rules, statistics, plan, lists, out);
+        if let Some(plain) = plain {
+            self.plain = plain;
+        }
+    }
+
+    /// Puts aside the categories and numbers that are not plain, and returns the rest.
+    #[inline(never)]
+    fn sort_out(
+        &mut self,
+        rules: &Expander,
+        statistics: &Statistics,
+        plan: &Plan<'_>,
+        lists: Lists<'_>,
+        is_few: bool,
+    ) -> [Vec<Item>; 3] {
+        let mut plain = std::mem::take(&mut self.plain);
+        let lists = [(lists.categories, false), (lists.integers, rules.is_raw), (lists.floats, rules.is_raw)];
+        for (plain, (items, minds_quotes)) in plain.iter_mut().zip(lists) {
+            plain.clear();
+            for &item in items {
+                match is_few || !plan.is_plain(item.field()) || (minds_quotes && item.is_quoted()) {
+                    true => self.value(rules, statistics, plan, item, is_few),
+                    false => plain.push(item),
                 }
             }
-            let Some((id, value)) = values.next() else { break };
-            let planned = plan.field(id);
-            self.value(rules, statistics, field(id, planned.crossed_as | u128::from(is_few)), planned.treatment, value);
         }
+        plain
+    }
+
+    /// Lays the groups end to end, from the plain values and from what was put aside.
+    #[inline(always)]
+    fn write(
+        &mut self,
+        rules: &Expander,
+        statistics: &Statistics,
+        plan: &Plan<'_>,
+        plain: Lists<'_>,
+        out: &mut Examples,
+    ) {
+        let (batch, features) = (plan.batch, &mut out.features);
+        let scale = |scale: f32| if rules.is_raw { 1.0 } else { scale };
+        let mut shape = Shape::after(features);
+
+        features.extend([rules.unsigned(BIAS_KEY, 1.0)].into_iter());
+        self.note_origins([P::default()].into_iter());
+        shape.end(Group::Bias, features);
+
+        let (hashes, count) = (batch.field_hashes(), plain.categories.len() + self.category_count);
+        let (categories, value) = (plain.categories.iter(), scale(CATEGORY_NORM / (count as f32).sqrt()));
+        rules.write_categories(plain.categories, hashes, value, features.room(categories.len()));
+        features.len += categories.len();
+        self.note_origins(categories.map(|it| P::of(it.field(), || Part::Tokens(vec![it.category()]))));
+        self.write_aside(Group::Categories, value, features);
+        shape.end(Group::Categories, features);
+
+        let quantity = move |item: &Item, value: f64| {
+            Quantity::new(
+                Field { id: item.field(), hash: hashes[item.field().index()], crossed_as: 0 },
+                None,
+                value.into(),
+            )
+        };
+        let integers = plain
+            .integers
+            .iter()
+            .map(move |it| Quantity { whole: Some(it.integer().into()), ..quantity(it, it.integer().into()) });
+        let floats = plain.floats.iter().map(move |it| quantity(it, batch.float(*it)));
+        let has_aside = !(self.quantities.is_empty() && self.times.is_empty());
+        let count = integers.len() + floats.len() + self.quantities.len() + self.times.len();
+        let (linear, bins) = numbers::scales(count as f32);
+        self.write_linear(rules, statistics, integers.clone(), scale(linear), features);
+        self.write_linear(rules, statistics, floats.clone(), scale(linear), features);
+        if has_aside {
+            self.write_linear_aside(rules, statistics, scale(linear), features);
+        }
+        self.write_aside(Group::Linear, 1.0, features);
+        shape.end(Group::Linear, features);
+
+        if !rules.is_raw {
+            self.write_bins(rules, integers, bins, features);
+            self.write_bins(rules, floats, bins, features);
+            if has_aside {
+                self.write_bins_aside(rules, bins, features);
+            }
+        }
+        shape.end(Group::Bins, features);
+
         if !self.terms.is_empty() {
-            self.weigh_terms(rules, statistics);
+            let value = self.weigh_terms(rules, statistics);
+            for group in [Group::Words, Group::Pairs, Group::Unseen] {
+                self.write_aside(group, value, features);
+                shape.end(group, features);
+            }
         }
         if !self.members.is_empty() {
             self.cross(rules);
+            let norm = if rules.crosses_few { FEW_CROSSES_NORM } else { CATEGORY_NORM };
+            let count = self.groups[Group::Crosses as usize].len();
+            self.write_aside(Group::Crosses, scale(norm / (count as f32).sqrt()), features);
+            shape.end(Group::Crosses, features);
         }
-        self.emit(rules, out);
+        out.shapes.push(Shape { trust: self.trust, ..shape });
+    }
+
+    #[inline(never)]
+    fn write_linear_aside(&mut self, rules: &Expander, statistics: &Statistics, scale: f32, out: &mut FeatureList) {
+        let (quantities, mut times) = (std::mem::take(&mut self.quantities), std::mem::take(&mut self.times));
+        self.write_linear(rules, statistics, quantities.iter().copied(), scale, out);
+        self.write_linear(rules, statistics, times.iter().copied(), scale, out);
+        times.clear();
+        (self.quantities, self.times) = (quantities, times);
+        if rules.is_raw {
+            self.quantities.clear();
+        }
+    }
+
+    #[inline(never)]
+    fn write_bins_aside(&mut self, rules: &Expander, scale: f32, out: &mut FeatureList) {
+        let mut quantities = std::mem::take(&mut self.quantities);
+        self.write_bins(rules, quantities.iter().copied(), scale, out);
+        quantities.clear();
+        self.quantities = quantities;
+    }
+
+    /// Moves what was put aside for `group` to `out`.
+    #[inline(always)]
+    fn write_aside(&mut self, group: Group, scale: f32, out: &mut FeatureList) {
+        let aside = &mut self.groups[group as usize];
+        if !aside.is_empty() {
+            out.extend(aside.iter().map(|(feature, _)| Feature { value: feature.value * scale, ..*feature }));
+            if P::IS_KEPT {
+                self.origins.extend(aside.iter().map(|(_, origin)| origin.clone()));
+            }
+            aside.clear();
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn note_origins(&mut self, origins: impl Iterator<Item = P>) {
+        if P::IS_KEPT {
+            self.origins.extend(origins);
+        }
+    }
+
+    /// Starts loading the statistics of a row's numbers, if they are too many to stay in the cache.
+    #[inline(always)]
+    fn load_moments(rules: &Expander, statistics: &Statistics, row: Row<'_>) {
+        if row.batch().field_count() > numbers::CACHED_FIELDS && !rules.is_raw {
+            let (moments, lists) = (statistics.moments(), row.lists());
+            for items in [lists.integers, lists.floats] {
+                items.iter().for_each(|it| moments.prefetch(row.batch().field_hash(it.field())));
+            }
+        }
     }
 
     /// Advances the statistics by the example last expanded.
@@ -176,32 +322,29 @@ impl<P: Provenance> Expansion<P> {
 
     /// Where each feature of the example last expanded came from, in order.
     pub fn origins(&self) -> impl Iterator<Item = &P> {
-        self.groups.iter().flatten().map(|(_, origin)| origin)
+        self.origins.iter()
     }
 
     #[inline(always)]
     fn reset(&mut self) {
-        self.groups.iter_mut().for_each(Vec::clear);
+        self.origins.clear();
         self.members.clear();
         self.observations.numbers.clear();
         self.observations.words.clear();
         self.bagged.clear();
-        (self.category_count, self.number_count, self.trust) = (0, 0, 1.0);
+        (self.category_count, self.trust) = (0, 1.0);
     }
 
+    /// Puts any value aside.
     #[inline(never)]
-    fn value(
-        &mut self,
-        rules: &Expander,
-        statistics: &Statistics,
-        field: Field,
-        treatment: Treatment,
-        value: Value<'_>,
-    ) {
+    fn value(&mut self, rules: &Expander, statistics: &Statistics, plan: &Plan<'_>, item: Item, is_few: bool) {
+        let (id, value) = (item.field(), plan.batch.value(item));
+        let FieldPlan { treatment, crossed_as } = plan.field(id);
+        let field = Field { id, hash: plan.batch.field_hash(id), crossed_as: crossed_as | u128::from(is_few) };
         let exact = match value {
             _ if treatment == Treatment::Ignore => return,
             Value::Number { number, quoted } if treatment == Treatment::ByValue && !(quoted && rules.is_raw) => {
-                return self.numbers(rules, statistics, std::iter::once(Quantity::new(field, None, number)));
+                return self.quantities.push(Quantity::new(field, None, number));
             }
             Value::Vector(vector) if treatment == Treatment::ByValue => {
                 return self.vector(rules, statistics, field, vector);
@@ -211,7 +354,7 @@ impl<P: Provenance> Expansion<P> {
                 return members.for_each(|member| self.bag_member(rules, field, member));
             }
             Value::Time(seconds) if treatment == Treatment::ByValue && !rules.is_raw => {
-                return self.scale(rules, statistics, std::iter::once(Quantity::new(field, None, seconds.into())));
+                return self.times.push(Quantity::new(field, None, seconds.into()));
             }
             Value::Text { exact, tokens, is_phrase } if treatment != Treatment::Categorical => {
                 let words_only = treatment == Treatment::Text;
@@ -234,8 +377,14 @@ impl<P: Provenance> Expansion<P> {
     #[inline(always)]
     fn category(&mut self, rules: &Expander, field: Field, exact: u32, value: f32) {
         self.category_count += 1;
-        self.groups[Group::Categories as usize].push(rules.category_cell(field.id, field.hash, exact, value));
+        self.category_token(rules, field, exact, value);
         self.members.join(field, hash::combine(field.hash, exact.into()), 1.0, || Part::Tokens(vec![exact]));
+    }
+
+    #[inline(always)]
+    fn category_token(&mut self, rules: &Expander, field: Field, token: u32, value: f32) {
+        let origin = P::of(field.id, || Part::Tokens(vec![token]));
+        self.groups[Group::Categories as usize].push((rules.category_cell(field.hash, token, value), origin));
     }
 
     #[inline(always)]
@@ -256,37 +405,6 @@ impl<P: Provenance> Expansion<P> {
         }
         self.category(rules, field, exact, 0.5f32.sqrt());
         let share = (0.5 / count as f32).sqrt();
-        let cells = words().map(|word| rules.category_cell(field.id, field.hash, word.hash(), share));
-        self.groups[Group::Categories as usize].extend(cells);
-    }
-
-    /// Scales each group by how many features share it, and lays the groups end to end.
-    #[inline(always)]
-    fn emit(&mut self, rules: &Expander, out: &mut Examples) {
-        let mut scales = [1.0; Group::COUNT];
-        if !rules.is_raw {
-            let cross_count = self.groups[Group::Crosses as usize].len() as f32;
-            let (linear, bins) = super::numbers::scales(self.number_count as f32);
-            scales[Group::Categories as usize] = CATEGORY_NORM / (self.category_count as f32).sqrt();
-            scales[Group::Bins as usize] = bins;
-            scales[Group::Crosses as usize] =
-                if rules.crosses_few { FEW_CROSSES_NORM } else { CATEGORY_NORM } / cross_count.sqrt();
-            if self.dense.is_empty() {
-                scales[Group::Linear as usize] = linear;
-            } else {
-                let numbers = &mut self.groups[Group::Linear as usize];
-                numbers.iter_mut().for_each(|(feature, _)| feature.value *= linear);
-                numbers.append(&mut self.dense);
-            }
-        }
-        let mut bounds = [out.features.len() as u32; Group::COUNT + 1];
-        for (position, (group, scale)) in self.groups.iter().zip(scales).enumerate() {
-            if !group.is_empty() {
-                let scaled = |(feature, _): &(Feature, P)| Feature { value: feature.value * scale, ..*feature };
-                out.features.extend(group.iter().map(scaled));
-            }
-            bounds[position + 1] = out.features.len() as u32;
-        }
-        out.shapes.push(Shape { bounds, trust: self.trust });
+        words().for_each(|word| self.category_token(rules, field, word.hash(), share));
     }
 }

@@ -62,11 +62,22 @@ impl Moments {
         self.released < SAMPLED_FROM || !self.is_centred() || self.clipped_run > 0
     }
 
+    /// As [`Self::standardise`], for a field that is centred.
+    #[inline(always)]
+    pub fn deviations(&self, value: f64) -> f64 {
+        (value - self.mean) * self.inverse_scale
+    }
+
+    #[inline(always)]
+    pub fn is_clock(&self) -> bool {
+        self.rising_run >= CLOCK_RUN && self.is_centred()
+    }
+
     /// A value in units of the field's usual size.
     #[inline(always)]
     pub fn standardise(&self, value: f64) -> f64 {
         if self.is_centred() {
-            (value - self.mean) * self.inverse_scale
+            self.deviations(value)
         } else if self.inverse_scale > 0.0 {
             value * self.inverse_scale
         } else {
@@ -79,8 +90,7 @@ impl Moments {
     /// Its mean runs along with it, so a slope measured from there would come out twice too steep.
     #[inline(always)]
     pub fn since_start(&self, value: f64) -> Option<f64> {
-        (self.rising_run >= CLOCK_RUN && self.is_centred())
-            .then(|| self.standardise(value) - self.standardise(self.smallest).max(-8.0))
+        self.is_clock().then(|| self.standardise(value) - self.standardise(self.smallest).max(-8.0))
     }
 
     #[inline(always)]

@@ -1,9 +1,12 @@
 //! Numbers: a scaled linear cell, and bins that let the model bend.
 
-use super::expand::{Field, MAX_VALUE, grow};
+use super::example::FeatureList;
+use super::expand::{Field, MAX_VALUE};
 use super::moments::{Moments, sign};
+use super::statistics::AllMoments;
 use super::{Expander, Expansion, Group, Part, Provenance, Statistics};
 use crate::record::{Number, Vector, hash};
+use crate::weights::Feature;
 
 /// Larger numbers count as this, so that their squares are finite.
 pub(super) const MAX_MAGNITUDE: f64 = 1e100;
@@ -14,16 +17,16 @@ const DENSE_NORM_SQUARED: f64 = 8.0;
 /// A number this many deviations out lowers the trust in its example.
 const WILD_DEVIATIONS: f64 = 50.0;
 
+/// The moments of this many fields stay in the processor's cache.
+pub(super) const CACHED_FIELDS: usize = 1024;
+
 /// A clock counts extra, so that a trend ends up in its cell and not in the bias.
 const CLOCK_GAIN: f64 = 2.0;
 
-/// Mixed into a field's hash to key its cells. All lie above the 32 bits of a category's hash.
-mod salt {
-    pub const POSITION: u64 = 3 << 32;
-    pub const COARSE_BIN: u64 = 4 << 32;
-    pub const MIDDLE_BIN: u64 = 5 << 32;
-    pub const FINE_BIN: u64 = 6 << 32;
-}
+/// Mixed into a field's hash to key a position of its vector. It lies above a category's hash.
+const POSITION_SALT: u64 = 3 << 32;
+/// Integers have neighbouring bins in blocks of this many bits.
+const BLOCK_BITS: u32 = 12;
 
 /// The factors of linear cells and of bins in an example with `count` numbers.
 #[inline(always)]
@@ -38,14 +41,14 @@ pub(super) struct Quantity {
     pub position: Option<usize>,
     pub key: u64,
     pub number: Number,
-    pub is_integer: bool,
+    pub whole: Option<i64>,
 }
 
 impl Quantity {
     #[inline(always)]
     pub fn new(field: Field, position: Option<usize>, number: Number) -> Self {
-        let key = position.map_or(field.hash, |at| hash::combine(field.hash, salt::POSITION | at as u64));
-        Self { field, position, key, number, is_integer: number.is_integer() }
+        let key = position.map_or(field.hash, |at| hash::combine(field.hash, POSITION_SALT | at as u64));
+        Self { field, position, key, number, whole: number.is_integer().then_some(number.value as i64) }
     }
 
     #[inline(always)]
@@ -55,29 +58,38 @@ impl Quantity {
 
     #[inline(always)]
     fn bounded(self) -> f64 {
-        within(self.number.value, MAX_MAGNITUDE)
+        // For the small integers of a record this compiles to nothing.
+        if self.whole.is_some_and(|whole| i32::try_from(whole).is_ok()) {
+            self.number.value
+        } else {
+            within(self.number.value, MAX_MAGNITUDE)
+        }
     }
 
     /// A bin is a float's sign, its exponent and the top 0, 2 or 4 bits of its mantissa. An
     /// integer's finest bin is its exact value.
     #[inline(always)]
-    fn bins(self) -> [u64; 3] {
+    fn bins(self, stride: u64) -> [u64; 3] {
         let (key, bits) = (self.key, self.number.value.to_bits());
-        let exact = (!key ^ u64::from(self.number.digits.unwrap_or(0)), bits);
-        let fine = if self.is_integer { exact } else { (key, salt::FINE_BIN ^ bits >> 48) };
-        [
-            hash::combine(key, salt::COARSE_BIN ^ bits >> 52),
-            hash::combine(key, salt::MIDDLE_BIN ^ bits >> 50),
-            hash::combine(fine.0, fine.1),
-        ]
+        let bin = |first: u64, number: u64| first.wrapping_add(number.wrapping_mul(stride));
+        let fine = match self.whole {
+            Some(whole) => {
+                let block =
+                    hash::combine(!key ^ u64::from(self.number.digits.unwrap_or(0)), (whole >> BLOCK_BITS) as u64);
+                bin(block, whole as u64 % (1 << BLOCK_BITS))
+            }
+            None => bin(key.rotate_left(48), bits >> 48),
+        };
+        [bin(key.rotate_left(16), bits >> 52), bin(key.rotate_left(32), bits >> 50), fine]
     }
 
-    /// The bin that stands for the number in crosses.
+    /// The key that stands for the number in crosses.
     #[inline(always)]
     fn crossed_bin(self, rules: &Expander) -> u64 {
         // Nobody has said that a large integer is an id, and as a quantity it would never recur.
-        let is_exact = self.is_integer && !(rules.crosses_few && self.number.value.abs() > 100.0);
-        self.bins()[if is_exact { 2 } else { 1 }]
+        let is_exact = self.whole.is_some() && !(rules.crosses_few && self.number.value.abs() > 100.0);
+        // A cross adds its members' keys, so those of neighbouring bins must be unrelated.
+        hash::combine(self.key, self.bins(1)[if is_exact { 2 } else { 1 }])
     }
 }
 
@@ -94,8 +106,6 @@ struct Scaled {
     value: f32,
     /// How many deviations out it is, or 0 while the statistics are too young to say.
     deviations: f64,
-    /// False if the statistics can do with a sample of such numbers.
-    is_needed: bool,
 }
 
 impl Scaled {
@@ -109,13 +119,16 @@ impl Scaled {
             {
                 Self::at(rules, quantity, CLOCK_GAIN * z, field.released, false)
             }
-            // The usual case, with constants that fold most of the work away.
-            Some(field) if !field.needs_every_value() => {
-                Self { is_needed: false, ..Self::at(rules, quantity, field.standardise(value), u32::MAX, true) }
-            }
             Some(field) => Self::at(rules, quantity, field.standardise(value), field.released, field.is_centred()),
             None => Self::at(rules, quantity, sign(value), 0, is_first_example),
         }
+    }
+
+    /// The same for a field that has settled, with constants that fold most of the work away.
+    #[inline(always)]
+    fn usual(rules: &Expander, quantity: Quantity, moments: &Moments) -> Option<Self> {
+        let is_usual = !(moments.needs_every_value() || (moments.is_clock() && rules.extrapolates));
+        is_usual.then(|| Self::at(rules, quantity, moments.deviations(quantity.bounded()), u32::MAX, true))
     }
 
     /// For a number `z` deviations out, in a field of which `known` values have been measured.
@@ -133,99 +146,116 @@ impl Scaled {
             key: if is_centred { !quantity.key } else { quantity.key },
             value: (gain * within(z, limit)) as f32,
             deviations: if known >= 10 { z.abs() } else { 0.0 },
-            is_needed: true,
         }
     }
 }
 
 impl<P: Provenance> Expansion<P> {
-    /// Adds a run of numbers. Each step is a loop of its own, whose state fits the registers.
+    /// Writes the linear cells of a run of numbers, but for those whose value is 0.
     #[inline(always)]
-    pub(super) fn numbers(
+    pub(super) fn write_linear(
         &mut self,
         rules: &Expander,
         statistics: &Statistics,
-        run: impl Iterator<Item = Quantity> + Clone,
+        mut run: impl ExactSizeIterator<Item = Quantity> + Clone,
+        scale: f32,
+        out: &mut FeatureList,
     ) {
-        if rules.is_raw {
-            let raw = |it: Quantity| (it.key, (it.number.value as f32).clamp(-MAX_VALUE, MAX_VALUE));
-            return self.linear(rules, run, raw);
+        if run.len() == 0 {
+            return;
+        } else if !rules.is_raw && statistics.samples_next() {
+            self.observations.numbers.extend(run.clone().map(|it| (it.key, it.bounded())));
         }
-        let moments = statistics.moments();
-        let bins = &mut self.groups[Group::Bins as usize];
-        for (it, slots) in run.clone().zip(grow(bins, 3 * run.clone().count()).as_chunks_mut().0) {
-            moments.prefetch(it.key);
-            let ([coarse, middle, fine], origin) = (it.bins(), P::of(it.field.id, it.part()));
-            let cell = |bin| (rules.signed(bin, 1.0), origin.clone());
-            *slots = [cell(coarse), cell(middle), cell(fine)];
+        let mut wildest = 0.0;
+        let all_moments = statistics.moments();
+        self.write_usual(rules, all_moments, &mut run, scale, &mut wildest, out);
+        for it in run {
+            let moments = all_moments.search(it.key);
+            let scaled = Scaled::new(rules, it, moments, statistics.examples == 0);
+            out.len += self.write_one(rules, it, &scaled, scale, &mut out.room(1)[0]);
+            wildest = scaled.deviations.max(wildest);
+            if !statistics.samples_next() && moments.is_none_or(Moments::needs_every_value) {
+                self.observations.numbers.push((it.key, it.bounded()));
+            }
         }
-        self.scale(rules, statistics, run.clone());
-        for it in run.filter(|it| it.field.crossed_as != 0) {
-            self.members.join(it.field, it.crossed_bin(rules), 1.0, it.part());
-        }
-    }
-
-    /// Adds the linear cells alone.
-    #[inline(always)]
-    pub(super) fn scale(
-        &mut self,
-        rules: &Expander,
-        statistics: &Statistics,
-        run: impl Iterator<Item = Quantity> + Clone,
-    ) {
-        let (all_moments, is_first_example) = (statistics.moments(), statistics.examples == 0);
-        let (mut count, mut wildest, mut any_is_needed) = (0, 0.0, statistics.samples_next());
-        self.linear(
-            rules,
-            run.clone(),
-            #[inline(always)]
-            |it| {
-                let Scaled { key, value, deviations, is_needed } =
-                    Scaled::new(rules, it, all_moments.get(it.key), is_first_example);
-                count += 1;
-                wildest = if deviations > wildest { deviations } else { wildest };
-                any_is_needed |= is_needed;
-                (key, value)
-            },
-        );
-        self.number_count += count;
         if wildest > WILD_DEVIATIONS {
             self.trust = self.trust.min((WILD_DEVIATIONS / wildest).powi(2) as f32);
         }
-        if any_is_needed {
-            let is_needed = |it: &Quantity| {
-                statistics.samples_next() || all_moments.get(it.key).is_none_or(Moments::needs_every_value)
+    }
+
+    /// Writes the numbers that are raw, or whose fields have settled, up to the first other.
+    #[inline(never)]
+    fn write_usual(
+        &mut self,
+        rules: &Expander,
+        moments: AllMoments<'_>,
+        run: &mut (impl ExactSizeIterator<Item = Quantity> + Clone),
+        scale: f32,
+        wildest: &mut f64,
+        out: &mut FeatureList,
+    ) {
+        let (slots, mut kept, mut rest) = (out.room(run.len()), 0, run.clone());
+        loop {
+            let mut later = rest.clone();
+            let Some(it) = later.next() else { break };
+            let scaled = if rules.is_raw {
+                Scaled { key: it.key, value: within(it.number.value, MAX_VALUE.into()) as f32, deviations: 0.0 }
+            } else if let Some(scaled) = moments.get(it.key).and_then(|field| Scaled::usual(rules, it, field)) {
+                scaled
+            } else {
+                break;
             };
-            self.observations.numbers.extend(run.filter(is_needed).map(|it| (it.key, it.bounded())));
+            kept += self.write_one(rules, it, &scaled, scale, &mut slots[kept]);
+            *wildest = if scaled.deviations > *wildest { scaled.deviations } else { *wildest };
+            rest = later;
+        }
+        (*run, out.len) = (rest, out.len + kept);
+    }
+
+    /// Returns 0 for a value of 0, and else 1. A branch on that could not be predicted.
+    #[inline(always)]
+    fn write_one(&mut self, rules: &Expander, it: Quantity, scaled: &Scaled, scale: f32, slot: &mut Feature) -> usize {
+        let (key, value) = (scaled.key, scaled.value);
+        *slot = rules.unsigned(key, value * scale);
+        self.note_origins((value != 0.0).then(|| P::of(it.field.id, it.part())).into_iter());
+        if it.field.crossed_as != 0 && value != 0.0 && !rules.crosses_few {
+            self.members.join(it.field, key, value, it.part());
+        }
+        usize::from(value != 0.0)
+    }
+
+    /// Writes the three bins of each number of a run.
+    #[inline(always)]
+    pub(super) fn write_bins(
+        &mut self,
+        rules: &Expander,
+        run: impl ExactSizeIterator<Item = Quantity>,
+        scale: f32,
+        out: &mut FeatureList,
+    ) {
+        let count = 3 * run.len();
+        if count > 0 {
+            self.fill_bins(rules, run, scale, bytemuck::cast_slice_mut(out.room(count).as_chunks_mut::<3>().0));
+            out.len += count;
         }
     }
 
-    #[inline(always)]
-    fn linear(
+    #[inline(never)]
+    fn fill_bins(
         &mut self,
         rules: &Expander,
-        run: impl Iterator<Item = Quantity> + Clone,
-        mut cell: impl FnMut(Quantity) -> (u64, f32),
+        run: impl Iterator<Item = Quantity>,
+        scale: f32,
+        slots: &mut [[[u8; 8]; 3]],
     ) {
-        let linear = &mut self.groups[Group::Linear as usize];
-        let (start, mut has_zero) = (linear.len(), false);
-        for (slot, it) in grow(linear, run.clone().count()).iter_mut().zip(run) {
-            let (key, value) = cell(it);
-            *slot = (rules.unsigned(key, value), P::of(it.field.id, it.part()));
-            has_zero |= value.to_bits() << 1 == 0;
-            if it.field.crossed_as != 0 && value != 0.0 && !rules.crosses_few {
-                self.members.join(it.field, key, value, it.part());
+        for (slots, it) in slots.iter_mut().zip(run) {
+            let [coarse, middle, fine] = it.bins(rules.bin_stride);
+            *slots =
+                [rules.signed_bytes(coarse, scale), rules.signed_bytes(middle, scale), rules.signed_bytes(fine, scale)];
+            self.note_origins((0..3).map(|_| P::of(it.field.id, it.part())));
+            if it.field.crossed_as != 0 {
+                self.members.join(it.field, it.crossed_bin(rules), 1.0, it.part());
             }
-        }
-        if has_zero {
-            // Without a branch on each value, which could not be predicted.
-            let mut kept = start;
-            for position in start..linear.len() {
-                let is_kept = linear[position].0.value != 0.0;
-                linear[kept] = std::mem::take(&mut linear[position]);
-                kept += usize::from(is_kept);
-            }
-            linear.truncate(kept);
         }
     }
 
@@ -235,7 +265,7 @@ impl<P: Provenance> Expansion<P> {
         }
         let run = vector.numbers().map(|(position, value)| Quantity::new(field, Some(position), value.into()));
         if rules.is_raw || vector.dimensions() < DENSE_FROM {
-            return self.numbers(rules, statistics, run);
+            return self.quantities.extend(run);
         }
         let (mut variance, mut length_squared, all_moments) = (0.0, 0.0, statistics.moments());
         self.distances.clear();
@@ -256,7 +286,7 @@ impl<P: Provenance> Expansion<P> {
         let scale = (DENSE_NORM_SQUARED / variance.max(length_squared / 9.0).max(1e-300)).sqrt();
         for (it, distance) in run.zip(&self.distances) {
             let value = (distance * scale) as f32;
-            self.dense.push((rules.unsigned(it.key, value), P::of(field.id, it.part())));
+            self.groups[Group::Linear as usize].push((rules.unsigned(it.key, value), P::of(field.id, it.part())));
             self.members.join(field, it.key, value, it.part());
         }
     }

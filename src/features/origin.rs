@@ -15,6 +15,9 @@ pub enum Part {
 
 /// What [`super::Expansion`] keeps beside each feature.
 pub trait Provenance: Clone + Default {
+    /// False if there is nothing to keep.
+    const IS_KEPT: bool = true;
+
     /// A feature of one field.
     fn of(field: FieldId, part: impl FnOnce() -> Part) -> Self;
     /// The cross of two features.
@@ -23,6 +26,8 @@ pub trait Provenance: Clone + Default {
 
 /// Keeps nothing, and compiles to nothing.
 impl Provenance for () {
+    const IS_KEPT: bool = false;
+
     #[inline(always)]
     fn of(_: FieldId, _: impl FnOnce() -> Part) {}
     #[inline(always)]

@@ -179,6 +179,12 @@ impl Plan<'_> {
         self.fields.get(field.index()).copied().unwrap_or_default()
     }
 
+    /// Whether [`Self::is_plain`] is sure to hold for every field.
+    #[inline(always)]
+    pub(super) fn is_all_plain(&self) -> bool {
+        self.fields.is_empty()
+    }
+
     /// Whether a field is taken by its value, and is not crossed.
     #[inline(always)]
     pub(super) fn is_plain(&self, field: FieldId) -> bool {

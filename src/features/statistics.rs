@@ -3,7 +3,8 @@
 use std::io::{self, Read};
 
 use super::moments::Moments;
-use crate::weights::{Frozen, Paged, prefetch};
+use crate::cpu::prefetch;
+use crate::weights::{Frozen, Paged};
 
 /// How many neighbouring slots a field may take.
 const PROBES: usize = 4;
@@ -48,14 +49,45 @@ impl<'a> AllMoments<'a> {
         (first, &self.slots[first..first + PROBES])
     }
 
+    /// For a field that is nearly sure to be in its first slot.
     #[inline(always)]
     pub fn get(self, key: u64) -> Option<&'a Moments> {
         self.probe(key).1.iter().find(|slot| slot.key == key)
     }
 
+    /// The same for one of many fields, where a branch for each slot could not be predicted.
+    #[inline(always)]
+    pub fn search(self, key: u64) -> Option<&'a Moments> {
+        self.position(key).map(|position| &self.slots[position])
+    }
+
+    #[inline(always)]
+    fn position(self, key: u64) -> Option<usize> {
+        let (first, slots) = self.probe(key);
+        let found = (0..PROBES).fold(0u32, |found, at| found | u32::from(slots[at].key == key) << at);
+        (found != 0).then(|| first + found.trailing_zeros() as usize)
+    }
+
     #[inline(always)]
     pub fn prefetch(self, key: u64) {
-        prefetch(self.slots.as_ptr().wrapping_add(self.first_slot(key)));
+        (0..PROBES).for_each(|at| prefetch(self.slots.as_ptr().wrapping_add(self.first_slot(key) + at)));
+    }
+}
+
+/// The table of documents that hold each word, to read.
+#[derive(Clone, Copy)]
+pub(super) struct WordCounts<'a> {
+    pub counts: &'a [u16],
+    mask: usize,
+}
+
+impl WordCounts<'_> {
+    /// Where a word is counted. The count starts loading meanwhile.
+    #[inline(always)]
+    pub fn locate(self, key: u64) -> u32 {
+        let place = (key >> 32) as usize & self.mask;
+        prefetch(self.counts.as_ptr().wrapping_add(place));
+        place as u32
     }
 }
 
@@ -94,27 +126,19 @@ impl Statistics {
         AllMoments { slots: self.moments.cells(), mask: self.slot_mask }
     }
 
-    /// Where a word is counted. The count starts loading meanwhile.
     #[inline(always)]
-    pub(super) fn locate_word(&self, key: u64) -> u32 {
-        let place = (key >> 32) as usize & self.frequency_mask;
-        prefetch(self.frequencies.cells().as_ptr().wrapping_add(place));
-        place as u32
-    }
-
-    #[inline(always)]
-    pub(super) fn frequencies(&self) -> &[u16] {
-        self.frequencies.cells()
+    pub(super) fn word_counts(&self) -> WordCounts<'_> {
+        WordCounts { counts: self.frequencies.cells(), mask: self.frequency_mask }
     }
 
     #[inline(always)]
     pub(super) fn observe(&mut self, observations: &Observations) {
         let examples = self.examples;
         for &(key, value) in &observations.numbers {
-            let (first, slots) = self.moments().probe(key);
-            if let Some(found) = slots.iter().position(|slot| slot.key == key) {
-                self.moments.cells_mut()[first + found].observe(value, examples);
+            if let Some(position) = self.moments().position(key) {
+                self.moments.cells_mut()[position].observe(value, examples);
             } else {
+                let (first, slots) = self.moments().probe(key);
                 let least_seen = (0..PROBES).min_by_key(|&slot| slots[slot].seen).unwrap_or(0);
                 *self.moments.cell_mut(first + least_seen) = Moments::new(key, value, examples);
             }

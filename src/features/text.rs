@@ -11,10 +11,8 @@
 
 use std::sync::LazyLock;
 
-use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
-
 use super::expand::Field;
+use super::statistics::WordCounts;
 use super::{Expander, Expansion, Group, Part, Provenance, Statistics};
 use crate::record::{Token, hash};
 
@@ -38,7 +36,9 @@ struct Term<P> {
 #[derive(Default)]
 pub(super) struct Terms<P> {
     terms: Vec<Term<P>>,
-    positions: HashTable<u32>,
+    /// An open hash table of positions in `terms`, from 1. Its length is a power of two. A general table
+    /// takes twice the instructions.
+    positions: Vec<u32>,
     /// The words of the text at hand.
     words: Vec<u32>,
 }
@@ -49,25 +49,43 @@ impl<P> Terms<P> {
         self.terms.is_empty()
     }
 
-    /// Returns whether the term is new to the example.
-    #[inline(always)]
-    fn add(&mut self, statistics: &Statistics, key: u64, is_run: bool, origin: impl FnOnce() -> P) -> bool {
-        let terms = &mut self.terms;
-        let key_of = |&position: &u32| terms[position as usize].key;
-        match self.positions.entry(key, |position| key_of(position) == key, key_of) {
-            Entry::Occupied(found) => {
-                let term = &mut terms[*found.get() as usize];
-                term.uses = term.uses.saturating_add(1);
-                false
-            }
-            Entry::Vacant(free) => {
-                free.insert(terms.len() as u32);
-                let place = statistics.locate_word(key);
-                terms.push(Term { key, place, uses: 1, is_run, origin: origin() });
-                true
+    /// Makes room for `count` more.
+    fn reserve(&mut self, count: usize) {
+        if self.terms.is_empty() {
+            self.positions.clear();
+        }
+        let needed = 3 * (self.terms.len() + count);
+        if needed > self.positions.len() {
+            self.positions.clear();
+            self.positions.resize(needed.next_power_of_two(), 0);
+            for (position, term) in (1..).zip(&self.terms) {
+                *slot_of(&mut self.positions, &self.terms, term.key) = position;
             }
         }
     }
+
+    /// Returns whether the term is new to the example.
+    #[inline(always)]
+    fn add(&mut self, counts: WordCounts<'_>, key: u64, is_run: bool, origin: impl FnOnce() -> P) -> bool {
+        let slot = slot_of(&mut self.positions, &self.terms, key);
+        if let Some(term) = self.terms.get_mut((*slot as usize).wrapping_sub(1)) {
+            term.uses = term.uses.saturating_add(1);
+            return false;
+        }
+        self.terms.push(Term { key, place: counts.locate(key), uses: 1, is_run, origin: origin() });
+        *slot = self.terms.len() as u32;
+        true
+    }
+}
+
+/// The slot that holds the term's position, or else the free one where it belongs.
+#[inline(always)]
+fn slot_of<'a, P>(slots: &'a mut [u32], terms: &[Term<P>], key: u64) -> &'a mut u32 {
+    let mut at = key as usize & (slots.len() - 1);
+    while slots[at] != 0 && terms[slots[at] as usize - 1].key != key {
+        at = (at + 1) & (slots.len() - 1);
+    }
+    &mut slots[at]
 }
 
 impl<P: Provenance> Expansion<P> {
@@ -83,10 +101,12 @@ impl<P: Provenance> Expansion<P> {
         const MAX_CATEGORY_WORDS: usize = 4;
         self.terms.words.clear();
         self.terms.words.extend(tokens.iter().filter(|token| token.is_word()).map(|token| token.hash()));
+        let (counts, ngrams) = (statistics.word_counts(), rules.settings.ngrams.unwrap_or(1));
+        self.terms.reserve(1 + tokens.len() + usize::from(ngrams - 1) * self.terms.words.len());
         if let Some(exact) = exact {
             let (key, part) = (hash::combine(field.hash, exact.into()), || Part::Tokens(vec![exact]));
             if !rules.is_raw {
-                self.terms.add(statistics, key, false, || P::of(field.id, part));
+                self.terms.add(counts, key, false, || P::of(field.id, part));
             }
             if rules.crosses_all && self.terms.words.len() <= MAX_CATEGORY_WORDS {
                 self.members.join(field, key, 1.0, part);
@@ -98,32 +118,31 @@ impl<P: Provenance> Expansion<P> {
         for token in tokens.iter().filter(|token| token.is_word() || !rules.is_raw) {
             let key = hash::combine(field.hash, token.hash().into());
             let part = || Part::Tokens(vec![token.hash()]);
-            if self.terms.add(statistics, key, false, || P::of(field.id, part)) && token.is_word() {
+            if self.terms.add(counts, key, false, || P::of(field.id, part)) && token.is_word() {
                 self.members.join(field, key, 1.0, part);
             }
         }
         let words = std::mem::take(&mut self.terms.words);
-        for length in 2..=rules.settings.ngrams.unwrap_or(1) {
+        for length in 2..=ngrams {
             for run in words.windows(length.into()) {
                 let key = run.iter().fold(field.hash, |key, &word| hash::combine(key, word.into()));
-                self.terms.add(statistics, key, true, || P::of(field.id, || Part::Tokens(run.to_vec())));
+                self.terms.add(counts, key, true, || P::of(field.id, || Part::Tokens(run.to_vec())));
             }
         }
         self.terms.words = words;
     }
 
-    /// Turns the terms collected from all texts into features.
+    /// Turns the terms collected from all texts into features, and returns their scale.
     #[inline(never)]
-    pub(super) fn weigh_terms(&mut self, rules: &Expander, statistics: &Statistics) {
-        self.terms.positions.clear();
+    pub(super) fn weigh_terms(&mut self, rules: &Expander, statistics: &Statistics) -> f32 {
         if rules.is_raw {
             for term in self.terms.terms.drain(..) {
                 let group = if term.is_run { Group::Pairs } else { Group::Words };
                 self.groups[group as usize].push((rules.unsigned(term.key, 1.0), term.origin));
             }
-            return;
+            return 1.0;
         }
-        let (ln_of_next, frequencies) = (&LN_OF_NEXT[..], statistics.frequencies());
+        let (ln_of_next, frequencies) = (&LN_OF_NEXT[..], statistics.word_counts().counts);
         let ln_documents = ln_of_next[statistics.documents as usize + 2];
         let mut length_squared = SHORT_TEXT_DAMPING * ln_documents * ln_documents * ln_documents;
         for term in self.terms.terms.drain(..) {
@@ -140,9 +159,6 @@ impl<P: Provenance> Expansion<P> {
             self.observations.words.push(term.place);
             self.groups[group as usize].push((rules.signed(term.key, weight), term.origin));
         }
-        let scale = (NORM_SQUARED / length_squared).sqrt();
-        for group in &mut self.groups[Group::Words as usize..=Group::Unseen as usize] {
-            group.iter_mut().for_each(|(feature, _)| feature.value *= scale);
-        }
+        (NORM_SQUARED / length_squared).sqrt()
     }
 }

@@ -2,9 +2,10 @@
 //!
 //! An index is a field's name, and is never shifted. A value of 0 is the same as an absent one.
 
-use super::short::{self, Separators, Window};
+use super::survey::{PlainWords, Survey};
 use super::tokens::{self, invalid};
 use super::{Decoder, Parse};
+use crate::cpu::vectorised;
 use crate::record::{Batch, BatchBuilder, Fault, Number, RowHeader, excerpt};
 
 pub(super) struct Parser {
@@ -12,7 +13,7 @@ pub(super) struct Parser {
     is_multilabel: bool,
     label: String,
     indices: Vec<u64>,
-    spaces: Separators,
+    survey: Survey<PlainWords>,
 }
 
 impl Parser {
@@ -22,34 +23,32 @@ impl Parser {
             is_multilabel: decoder.is_multilabel,
             label: String::new(),
             indices: Vec::new(),
-            spaces: Separators::default(),
+            survey: Survey::default(),
         }
     }
 
     fn example(&mut self, line: u64, text: &str) -> Result<(), Fault> {
-        let mut spaces = std::mem::take(&mut self.spaces);
-        spaces.find(text.as_bytes(), b' ');
-        let (mut start, mut label, mut pairs) = (0, None, 0);
+        let (mut rest, mut label, mut has_pairs) = (text.trim_ascii_start(), None, false);
         self.indices.clear();
-        for end in spaces.places().iter().map(|&end| end as usize) {
-            if label.is_some() && self.short_pair(text, start, end).is_some() {
-                pairs += 1;
+        self.survey.forget();
+        while let Some(word) = rest.split_ascii_whitespace().next() {
+            if label.is_none() && !word.contains(':') {
+                label = Some(word);
             } else {
-                for word in text[start..end].split_ascii_whitespace() {
-                    if label.is_none() && !word.contains(':') {
-                        label = Some(word);
-                        continue;
-                    } else if pairs > 0 || !word.starts_with("qid:") {
-                        self.pair(word)?;
-                    }
-                    (label, pairs) = (label.or(Some("")), pairs + 1);
+                if has_pairs || !word.starts_with("qid:") {
+                    self.pair(word)?;
                 }
+                (label, has_pairs) = (label.or(Some("")), true);
             }
-            start = end + 1;
+            let next = text.len() - rest[word.len()..].trim_ascii_start().len();
+            let stop = vectorised(
+                #[inline(always)]
+                || self.short_pairs(text, next),
+            );
+            (rest, has_pairs) = (text[stop..].trim_ascii_start(), has_pairs || stop > next);
         }
-        self.spaces = spaces;
         let Some(label) = label else { return Ok(()) };
-        if pairs == 0 && !label.split(',').all(|class| tokens::number(class).is_some()) {
+        if !has_pairs && !label.split(',').all(|class| tokens::number(class).is_some()) {
             return Err(invalid(format!("expected a label and index:value pairs, not \"{}\"", excerpt(label))));
         }
         tokens::set_label(&mut self.label, label, self.is_multilabel);
@@ -61,22 +60,36 @@ impl Parser {
         Ok(())
     }
 
-    /// Adds the pair from `start` to `end`, if both its parts are spelled in the plainest way.
+    /// Adds the pairs from `start` on that are spelled in the plainest way. Returns where the next starts.
     #[inline(always)]
-    fn short_pair(&mut self, text: &str, start: usize, end: usize) -> Option<()> {
-        let bytes = text.as_bytes();
-        let (index, colon) = short::long_integer(bytes, start).filter(|&(_, colon)| bytes.get(colon) == Some(&b':'))?;
-        let name = &text[start..colon];
-        match Window::at(bytes, colon + 1)?.integer(end - colon - 1) {
-            Some(value @ 1..) => {
+    fn short_pairs(&mut self, text: &str, start: usize) -> usize {
+        let mut place = self.survey.place(text.as_bytes(), start);
+        while place.is_in_stretch()
+            && let Some(index) = place.long_integer()
+            && let colon = place.after(place.digit_count())
+            && colon.byte() == b':'
+        {
+            let value = colon.after(1);
+            let end = |length: usize| Some(value.after(length)).filter(|end| end.byte() == b' ' || end.is_end());
+            let name = &text[place.position()..colon.position()];
+            let end = if let (Some(end), Some(integer @ 1..)) = (end(value.digit_count()), value.integer()) {
                 let field = self.builder.field(name);
-                self.builder.integer(field, value);
-                self.indices.push(index);
-            }
-            Some(_) => self.indices.push(index),
-            None => self.add(index, name, short::decimal(bytes, colon + 1).filter(|found| found.1 == end)?.0),
+                self.builder.integer(field, integer);
+                end
+            } else if let Some((number, length)) = value.decimal()
+                && let Some(end) = end(length)
+            {
+                add(&mut self.builder, name, number);
+                end
+            } else if let (Some(end), b'0') = (end(1), value.byte()) {
+                end
+            } else {
+                break;
+            };
+            self.indices.push(index);
+            place = end.after(1);
         }
-        Some(())
+        place.position().min(text.len())
     }
 
     fn pair(&mut self, word: &str) -> Result<(), Fault> {
@@ -87,17 +100,17 @@ impl Parser {
         let Some(number) = tokens::number(value) else {
             return Err(invalid(format!("field \"{index}\": \"{}\" is not a finite number", excerpt(value))));
         };
-        self.add(index, itoa::Buffer::new().format(index), number);
+        add(&mut self.builder, itoa::Buffer::new().format(index), number);
+        self.indices.push(index);
         Ok(())
     }
+}
 
-    #[inline(always)]
-    fn add(&mut self, index: u64, name: &str, number: Number) {
-        self.indices.push(index);
-        if number.value != 0.0 {
-            let field = self.builder.field(name);
-            self.builder.number(field, number);
-        }
+#[inline(always)]
+fn add(builder: &mut BatchBuilder, name: &str, number: Number) {
+    if number.value != 0.0 {
+        let field = builder.field(name);
+        builder.number(field, number);
     }
 }
 

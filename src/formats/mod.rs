@@ -6,10 +6,12 @@
 mod compression;
 mod framing;
 mod json;
+mod known_keys;
 mod libsvm;
 mod mistakes;
 mod options;
 mod short;
+mod survey;
 mod table;
 mod tokens;
 mod vw;
@@ -19,6 +21,7 @@ pub use framing::{Chunk, Framer};
 pub use json::Document;
 pub use options::{DateOrder, DecimalMark, Format, InputLimits, Roles, TableOptions, parse_delimiter};
 
+use crate::cpu::{give_way, prefetch};
 use crate::record::{Batch, BatchBuilder, Fault, FaultCode, Rejection};
 
 /// The examples of a chunk, and the lines that were not examples.
@@ -84,14 +87,26 @@ impl Decoder {
     }
 
     fn parse<'a>(&self, chunk: &'a Chunk, mut parser: impl Parse<'a>) -> Decoded {
-        let mut rejected = Vec::new();
+        /// About 50 µs of work.
+        const TURN_BYTES: usize = 64 << 10;
+        /// Another core received the bytes, so those of later records are asked for this far ahead.
+        const LOAD_AHEAD: usize = 2 << 10;
+        let (mut rejected, mut turn) = (Vec::new(), 0);
         for (line, record) in chunk.records() {
             let Some(record) = record else {
                 rejected.push(self.line_too_long().at(line));
                 continue;
             };
+            (0..record.len().min(LOAD_AHEAD))
+                .step_by(64)
+                .for_each(|at| prefetch(record.as_ptr().wrapping_add(LOAD_AHEAD + at)));
             if let Err(fault) = parser.record(line, record) {
                 rejected.push(mistakes::with_hint(fault, self.format, record).at(line));
+            }
+            turn += record.len();
+            if turn > TURN_BYTES {
+                turn = 0;
+                give_way();
             }
         }
         let warnings = chunk.dialect.as_ref().map(|dialect| dialect.warnings.clone()).unwrap_or_default();

@@ -87,8 +87,10 @@ pub(super) fn push_json_list(out: &mut String, text: &str) {
 #[inline]
 pub(super) fn set_label(out: &mut String, text: &str, is_multilabel: bool) {
     out.clear();
-    if is_multilabel || text.contains(',') {
+    if is_multilabel || text.bytes().any(|byte| byte == b',') {
         push_json_list(out, text);
+    } else if matches!(text, "0" | "1" | "-1") {
+        out.push_str(text);
     } else if let Some(number) = (!spells_number(text)).then(|| Number::parse(text)).flatten() {
         _ = write!(out, "{}", number.value);
     } else if !text.is_empty() {

@@ -5,7 +5,8 @@
 
 use unicode_normalization::char::is_combining_mark;
 
-use super::short::{self, KnownKeys, Separators, Window};
+use super::known_keys::KnownKeys;
+use super::survey::{Alphabet, Place, Survey};
 use super::tokens::{self, invalid};
 use super::{Decoder, Parse};
 use crate::cpu::vectorised;
@@ -59,14 +60,45 @@ fn add_word(words: &mut String, word: &str) {
     words.push_str(word);
 }
 
+/// The ASCII of plain words, and of any token up to its colon.
+struct Tokens;
+
+impl Alphabet for Tokens {
+    const WORD: &[(u8, u8)] = &[(b'0', b'9'), (b'a', b'z'), (b'A', b'Z')];
+    const NAME: &[(u8, u8)] = &[(b'!', b'9'), (b';', b'{')];
+}
+
+#[inline(always)]
+fn ends_token(place: &Place<'_, Tokens>) -> bool {
+    place.byte() == b' ' || place.is_end()
+}
+
+/// Adds the number at `place` if it ends its token, and returns its end.
+#[inline(always)]
+fn add_number<'a>(
+    builder: &mut BatchBuilder,
+    field: FieldId,
+    line: &str,
+    place: &Place<'a, Tokens>,
+) -> Option<Place<'a, Tokens>> {
+    let end = |length: usize| Some(place.after(length)).filter(ends_token);
+    if let (Some(end), Some(value)) = (end(place.digit_count()), place.integer()) {
+        builder.integer(field, value);
+        return Some(end);
+    }
+    let (number, length) = place.decimal().filter(|found| end(found.1).is_some()).or_else(|| {
+        let length = place.name_length();
+        Some((Number::parse(line.get(place.position()..)?.get(..length)?)?, length))
+    })?;
+    end(length).inspect(|_| builder.number(field, number))
+}
+
 pub(super) struct Parser {
     builder: BatchBuilder,
     is_multilabel: bool,
     keeps_spellings: bool,
     known_keys: KnownKeys,
-    spaces: Separators,
-    /// How many of `spaces` are known to be behind the token at hand.
-    spaces_passed: usize,
+    survey: Survey<Tokens>,
     label: String,
     id: String,
     /// The namespace at hand and its dot, then perhaps a feature's name.
@@ -81,20 +113,8 @@ impl Parser {
     pub fn new(decoder: &Decoder, builder: BatchBuilder) -> Self {
         let [label, id, path, words] = Default::default();
         let Decoder { is_multilabel, keeps_spellings, .. } = *decoder;
-        let (known_keys, spaces, spaces_passed, vector) = Default::default();
-        Self {
-            builder,
-            is_multilabel,
-            keeps_spellings,
-            known_keys,
-            spaces,
-            spaces_passed,
-            label,
-            id,
-            path,
-            words,
-            vector,
-        }
+        let (known_keys, survey, vector) = Default::default();
+        Self { builder, is_multilabel, keeps_spellings, known_keys, survey, label, id, path, words, vector }
     }
 
     fn example(&mut self, line: u64, text: &str) -> Result<(), Fault> {
@@ -104,11 +124,7 @@ impl Parser {
             return Err(invalid("a VW line needs a | before its features".into()));
         };
         let weight = self.header(header)?;
-        self.spaces_passed = 0;
-        vectorised(
-            #[inline(always)]
-            || self.spaces.find(text.as_bytes(), b' '),
-        );
+        self.survey.forget();
         while let Some(next) = self.namespace(text, rest)? {
             rest = next;
         }
@@ -177,46 +193,31 @@ impl Parser {
 
     /// Reads the tokens from `start` on that are short and ASCII. Returns where the next one starts.
     #[inline(always)]
-    fn short_features(&mut self, namespace: FieldId, line: &str, mut start: usize) -> usize {
+    fn short_features(&mut self, namespace: FieldId, line: &str, start: usize) -> usize {
+        let Self { builder, known_keys, survey, words, .. } = self;
+        let mut place = survey.place(line.as_bytes(), start);
         vectorised(
             #[inline(always)]
-            || {
-                let (spaces, mut passed, text) = (self.spaces.places(), self.spaces_passed, line.as_bytes());
-                while (spaces[passed] as usize) < start {
-                    passed += 1;
-                }
-                let scope = self.builder.batch().field_hash(namespace);
-                while let (end, Some(window)) = (spaces[passed] as usize, Window::at(text, start))
-                    && let length @ 1..16 = end - start
+            move || {
+                let mut keys = known_keys.finder(builder.batch().field_hash(namespace));
+                while place.is_in_stretch()
+                    && let name @ 1.. = place.name_length()
                 {
-                    let (token, all) = (&text[start..end], (1 << length) - 1);
-                    if window.equal(b':') & all != 0 {
-                        let Some((field, key)) = self.known_keys.find(scope, text, start) else { break };
-                        if let Some(value) = Window::at(text, start + key).and_then(|it| it.integer(length - key)) {
-                            self.builder.integer(field, value);
-                        } else if let Some((number, _)) =
-                            short::decimal(text, start + key).filter(|found| found.1 == end)
-                        {
-                            self.builder.number(field, number);
-                        } else if let Some(number) = Number::parse(&line[start + key..end]) {
-                            self.builder.number(field, number);
-                        } else {
-                            break;
+                    let mut end = place.after(name);
+                    if !ends_token(&end) {
+                        let key = keys.as_mut().and_then(|keys| keys.find(place.bytes()));
+                        match key.and_then(|(field, key)| add_number(builder, field, line, &place.after(key))) {
+                            Some(after_number) => end = after_number,
+                            None => break,
                         }
-                    } else if window.between(b'!', b'{') & all != all {
-                        break;
-                    } else if (window.between(b'0', b'9') | window.between(b'a', b'z') | window.between(b'A', b'Z'))
-                        & all
-                        == all
-                    {
-                        add_word(&mut self.words, &line[start..end]);
+                    } else if place.word_length() == name {
+                        add_word(words, &line[place.position()..end.position()]);
                     } else {
-                        self.builder.ascii_category(namespace, token);
+                        builder.ascii_category(namespace, &place.bytes::<64>()[..name]);
                     }
-                    (start, passed) = (end + 1, passed + 1);
+                    place = end.after(1);
                 }
-                self.spaces_passed = passed;
-                start
+                place.position().min(line.len())
             },
         )
     }

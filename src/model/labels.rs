@@ -54,6 +54,7 @@ pub(super) fn is_positive(json: &str) -> Result<bool, Fault> {
     match *json.as_bytes() {
         // One branch for both, since which of them comes next cannot be predicted.
         [digit] if digit | 1 == b'1' => Ok(digit == b'1'),
+        [b'-', b'1'] => Ok(false),
         _ => is_spelled_positive(json),
     }
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use super::quality::{DriftEvent, Scored};
 use super::{Admitted, Answers, Model};
-use crate::cpu::vectorised;
+use crate::cpu::{give_way, vectorised};
 use crate::learners::Predictions;
 use crate::record::Batch;
 
@@ -40,6 +40,9 @@ impl Model {
         let mut predictions = Predictions::default();
         self.runs_to_learn(&plan, &admitted.rows, admitted.classes.outputs(task), &mut |run| {
             let lessons = &admitted.lessons[losses.len()..][..run.len()];
+            if !losses.is_empty() {
+                give_way();
+            }
             predictions.clear();
             let diverged = self.learner.learn(run, lessons, &mut predictions);
             self.diverged.fetch_add(diverged, Ordering::Relaxed);

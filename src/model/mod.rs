@@ -50,7 +50,12 @@ impl Model {
     pub fn new(spec: &Spec) -> io::Result<Self> {
         let is_regression = spec.task == Task::Regression;
         Ok(Self {
-            expander: Expander::new(spec.features.clone(), spec.bits, is_regression),
+            expander: Expander::new(
+                spec.features.clone(),
+                spec.bits,
+                is_regression,
+                is_regression || spec.task == Task::Binary,
+            ),
             classes: RwLock::new(Arc::new(Classes::declared(spec).map_err(io::Error::other)?)),
             statistics: RwLock::new(Statistics::new(spec.bits)?),
             learner: spec.learner.build(spec.task, spec.bits)?,

@@ -11,12 +11,12 @@ use parking_lot::RwLockWriteGuard;
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
 use super::Model;
-use crate::cpu::{cores, vectorised};
+use crate::cpu::{cores, give_way, vectorised};
 use crate::features::{Examples, Expansion, Plan};
 use crate::record::Row;
 
 /// A run ends once its features, times its outputs, pass this.
-const RUN_CELLS: usize = 8192;
+const RUN_CELLS: usize = 16_384;
 /// What an example costs apart from its cells.
 const OVERHEAD_CELLS: usize = 32;
 /// A thread does not keep the buffers of an example with more features than this.
@@ -114,6 +114,9 @@ impl Model {
                 );
                 drop(statistics);
                 visit(&buffers.run);
+                if rows.len() > 0 {
+                    give_way();
+                }
             }
         });
     }

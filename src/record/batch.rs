@@ -1,8 +1,9 @@
 //! A batch of records in flat arrays.
 
-use bytemuck::{Pod, Zeroable};
 use hashbrown::HashMap;
 
+#[cfg(doc)]
+use super::Lists;
 use super::{Number, Row, Value, Vector};
 
 /// A field's position in its batch.
@@ -23,76 +24,97 @@ pub(super) mod kind {
     pub const WORD: u32 = 0;
     /// The payload is a hash.
     pub const CATEGORY: u32 = 1;
-    /// `extra[payload..]` holds the exact hash, the count of tokens and the tokens.
-    pub const CODE: u32 = 2;
-    /// As [`CODE`].
-    pub const PHRASE: u32 = 3;
-    /// `extra[payload..]` holds an `f64`.
-    pub const TIME: u32 = 4;
-    /// `extra[payload..]` holds a count and that many `f64`s.
-    pub const VECTOR: u32 = 5;
     /// The payload is an `i32`.
-    pub const INTEGER: u32 = 8;
+    pub const INTEGER: u32 = 2;
     /// `extra[payload..]` holds an `f64`.
-    pub const FLOAT: u32 = 9;
+    pub const FLOAT: u32 = 4;
     /// `extra[payload..]` holds an `f64` and the hash of its digits.
-    pub const LONG_INTEGER: u32 = 10;
+    pub const LONG_INTEGER: u32 = 6;
     /// Added to the three above for a number that came as a JSON string.
-    pub const QUOTED: u32 = 4;
+    pub const QUOTED: u32 = 1;
+    /// `extra[payload..]` holds the exact hash, the count of tokens and the tokens.
+    pub const CODE: u32 = 8;
+    /// As [`CODE`].
+    pub const PHRASE: u32 = 9;
+    /// `extra[payload..]` holds an `f64`.
+    pub const TIME: u32 = 10;
+    /// `extra[payload..]` holds a count and that many `f64`s.
+    pub const VECTOR: u32 = 11;
     /// How many bits of an item's head hold its kind.
     pub const BITS: u32 = 4;
 }
 
+/// Each of the first three pairs of kinds has a list of its own, and the other kinds share one.
+pub(super) const LISTS: usize = 4;
+
+#[inline(always)]
+pub(super) fn list_of(kind: u32) -> usize {
+    (kind as usize / 2).min(LISTS - 1)
+}
+
 /// One value of one field.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Item {
+pub struct Item {
     /// The field's position, then [`kind::BITS`] bits of kind.
-    pub head: u32,
-    pub payload: u32,
+    pub(super) head: u32,
+    pub(super) payload: u32,
 }
 
 impl Item {
+    #[inline(always)]
+    pub(super) fn new(field: FieldId, kind: u32, payload: u32) -> Self {
+        Self { head: field.0 << kind::BITS | kind, payload }
+    }
+
+    /// The field that has this value.
     #[inline(always)]
     pub fn field(self) -> FieldId {
         FieldId(self.head >> kind::BITS)
     }
 
     #[inline(always)]
-    pub fn kind(self) -> u32 {
+    pub(super) fn kind(self) -> u32 {
         self.head % (1 << kind::BITS)
     }
 
+    /// The hash of one of [`Lists::categories`].
     #[inline(always)]
-    pub fn is_number(self, kind: u32, may_be_quoted: bool) -> bool {
-        self.kind() & !(kind::QUOTED * u32::from(may_be_quoted)) == kind
+    pub fn category(self) -> u32 {
+        self.payload
+    }
+
+    /// The value of one of [`Lists::integers`].
+    #[inline(always)]
+    pub fn integer(self) -> i32 {
+        self.payload as i32
+    }
+
+    /// Whether a number came as a JSON string.
+    #[inline(always)]
+    pub fn is_quoted(self) -> bool {
+        self.head & kind::QUOTED != 0
     }
 }
 
 /// Where a row's parts end. They start where those of the row before end.
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct RowEnds {
     pub line_offset: u32,
     pub weight: f32,
-    pub items: u32,
+    pub items: [u32; LISTS],
     pub label: u32,
     pub id: u32,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Field {
-    pub hash: u64,
-    pub name_end: u32,
 }
 
 /// Consecutive examples of one request.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
     pub(super) first_line: u64,
-    pub(super) fields: Vec<Field>,
+    pub(super) field_hashes: Vec<u64>,
     pub(super) field_names: String,
+    pub(super) name_ends: Vec<u32>,
     pub(super) rows: Vec<RowEnds>,
-    pub(super) items: Vec<Item>,
+    pub(super) items: [Vec<Item>; LISTS],
     /// Values too long for a payload.
     pub(super) extra: Vec<u32>,
     /// Each row's label and then its id, as JSON.
@@ -114,14 +136,14 @@ impl Batch {
 
     /// No fewer than the numbers, categories and words of all rows together.
     pub fn size(&self) -> usize {
-        self.items.len() + self.extra.len()
+        self.items.iter().map(Vec::len).sum::<usize>() + self.extra.len()
     }
 
     /// The row at `index`.
     #[inline(always)]
     pub fn row(&self, index: usize) -> Row<'_> {
-        let before = index.checked_sub(1).map_or(RowEnds::default(), |before| self.rows[before]);
-        Row { batch: self, before, ends: self.rows[index] }
+        const START: RowEnds = RowEnds { line_offset: 0, weight: 0.0, items: [0; LISTS], label: 0, id: 0 };
+        Row { batch: self, before: self.rows.get(index.wrapping_sub(1)).unwrap_or(&START), ends: &self.rows[index] }
     }
 
     /// All rows, in order.
@@ -131,24 +153,30 @@ impl Batch {
 
     /// The number of distinct field names.
     pub fn field_count(&self) -> usize {
-        self.fields.len()
+        self.field_hashes.len()
     }
 
     /// All fields, in the order of their positions.
     pub fn fields(&self) -> impl Iterator<Item = FieldId> + use<> {
-        (0..self.fields.len() as u32).map(FieldId)
+        (0..self.field_hashes.len() as u32).map(FieldId)
     }
 
     /// A field's full name, with dots between namespaces.
     pub fn field_name(&self, field: FieldId) -> &str {
-        let start = field.index().checked_sub(1).map_or(0, |before| self.fields[before].name_end);
-        &self.field_names[start as usize..self.fields[field.index()].name_end as usize]
+        let start = field.index().checked_sub(1).map_or(0, |before| self.name_ends[before]);
+        &self.field_names[start as usize..self.name_ends[field.index()] as usize]
     }
 
     /// The hash of a field's name.
     #[inline(always)]
     pub fn field_hash(&self, field: FieldId) -> u64 {
-        self.fields[field.index()].hash
+        self.field_hashes[field.index()]
+    }
+
+    /// The hash of each field's name, by position.
+    #[inline(always)]
+    pub fn field_hashes(&self) -> &[u64] {
+        &self.field_hashes
     }
 
     /// The category or word with this hash, if the batch was decoded with its spellings.
@@ -162,13 +190,13 @@ impl Batch {
         if kept.len() == self.len() {
             return;
         }
-        let (mut rows, mut items, mut text) = (Vec::new(), Vec::new(), String::new());
+        let (mut rows, mut items, mut text) = (Vec::new(), <[Vec<Item>; LISTS]>::default(), String::new());
         for row in kept.into_iter().map(|index| self.row(index)) {
-            items.extend_from_slice(row.items());
+            items.iter_mut().zip(row.items()).for_each(|(list, more)| list.extend_from_slice(more));
             text.push_str(row.label().unwrap_or_default());
             let label = text.len() as u32;
             text.push_str(row.id().unwrap_or_default());
-            rows.push(RowEnds { items: items.len() as u32, label, id: text.len() as u32, ..row.ends });
+            rows.push(RowEnds { items: ends_of(&items), label, id: text.len() as u32, ..*row.ends });
         }
         (self.rows, self.items, self.labels_and_ids) = (rows, items, text);
     }
@@ -188,9 +216,21 @@ impl Batch {
         &self.extra[at..at + length]
     }
 
+    /// The value of one of [`Lists::floats`].
+    #[inline(always)]
+    pub fn float(&self, item: Item) -> f64 {
+        float(*self.extra[item.payload as usize..].first_chunk().expect("a batch's items point inside it"))
+    }
+
+    /// The value of any item.
+    #[inline(always)]
+    pub fn value(&self, item: Item) -> Value<'_> {
+        self.checked_value(item).expect("a batch's items point inside it")
+    }
+
     /// `None` only for an item that points outside the batch.
     #[inline(always)]
-    pub(super) fn value(&self, item: Item) -> Option<Value<'_>> {
+    pub(super) fn checked_value(&self, item: Item) -> Option<Value<'_>> {
         let at = item.payload as usize;
         let float = || Some(float(*self.extra.get(at..)?.first_chunk()?));
         let kind = item.kind();
@@ -219,6 +259,11 @@ impl Batch {
             }
         })
     }
+}
+
+#[inline(always)]
+pub(super) fn ends_of(items: &[Vec<Item>; LISTS]) -> [u32; LISTS] {
+    std::array::from_fn(|list| items[list].len() as u32)
 }
 
 #[inline]

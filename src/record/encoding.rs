@@ -2,8 +2,9 @@
 
 use bytemuck::Pod;
 
-use super::batch::{Field, Item, RowEnds, kind};
-use super::{Batch, Value, hash};
+use super::batch::{Item, LISTS, RowEnds, kind};
+use super::{Batch, FieldId, Value, column, hash};
+use crate::cpu::vectorised;
 
 const _: () = assert!(cfg!(target_endian = "little"), "arrays are stored as they lie in memory");
 
@@ -46,86 +47,108 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// With few fields an item's head fits two bytes, which takes a quarter off the log.
-fn has_narrow_heads(field_count: usize) -> bool {
-    field_count <= 1 << (16 - kind::BITS)
+/// The first kind in a list, and how many bits tell its kinds apart.
+#[inline(always)]
+fn kinds_in(list: usize) -> (u32, u32) {
+    (2 * list as u32, if list == LISTS - 1 { 3 } else { 1 })
+}
+
+/// A weight is stored XORed with this, so that the usual one is 0.
+const USUAL_WEIGHT: u32 = 1f32.to_bits();
+/// A row is stored as its weight, and as how far it goes on from the row before in each other way.
+const ROW_COLUMNS: usize = LISTS + 4;
+
+impl RowEnds {
+    #[inline(always)]
+    fn after(&self, before: &Self) -> [u32; ROW_COLUMNS] {
+        let [a, b, c, d] = std::array::from_fn(|list| self.items[list] - before.items[list]);
+        let lines = self.line_offset.wrapping_sub(before.line_offset);
+        [lines, self.weight.to_bits() ^ USUAL_WEIGHT, self.label - before.id, self.id - self.label, a, b, c, d]
+    }
+
+    fn then(&self, [lines, weight, label, id, counts @ ..]: [u32; ROW_COLUMNS]) -> Option<Self> {
+        let (mut items, label) = (self.items, self.id.checked_add(label)?);
+        for (end, count) in items.iter_mut().zip(counts) {
+            *end = end.checked_add(count)?;
+        }
+        let (line_offset, weight) = (self.line_offset.wrapping_add(lines), f32::from_bits(weight ^ USUAL_WEIGHT));
+        Some(Self { line_offset, weight, items, label, id: label.checked_add(id)? })
+    }
 }
 
 impl Batch {
     /// Appends the batch to `out`.
     pub fn encode(&self, out: &mut Vec<u8>) {
         let text_bytes = self.field_names.len() + self.labels_and_ids.len();
-        let words = self.fields.len() + 5 * self.rows.len() + 2 * self.items.len() + self.extra.len();
-        out.reserve(64 + text_bytes + 4 * words);
+        let item_count = self.size() - self.extra.len();
+        out.reserve(128 + text_bytes + 4 * (self.field_count() + self.extra.len()) + 12 * self.len() + 6 * item_count);
         out.extend(self.first_line.to_le_bytes());
+        out.extend([self.field_count(), self.len()].map(|count| (count as u32).to_le_bytes()).as_flattened());
         put_bytes(out, self.field_names.as_bytes());
-        put_column(out, &self.fields, |field| field.name_end.to_le_bytes());
         put_bytes(out, self.labels_and_ids.as_bytes());
-        put_bytes(out, bytemuck::cast_slice(&self.rows));
-        if has_narrow_heads(self.fields.len()) {
-            put_column(out, &self.items, |item| (item.head as u16).to_le_bytes());
-        } else {
-            put_column(out, &self.items, |item| item.head.to_le_bytes());
-        }
-        put_column(out, &self.items, |item| item.payload.to_le_bytes());
         put_bytes(out, bytemuck::cast_slice(&self.extra));
+        let rows: Vec<_> = self.rows().map(|row| row.ends.after(row.before)).collect();
+        vectorised(
+            #[inline(always)]
+            || {
+                column::put(out, &self.name_ends, |&end| end);
+                for at in 0..ROW_COLUMNS {
+                    column::put(out, &rows, |row| row[at]);
+                }
+                for (list, items) in self.items.iter().enumerate() {
+                    let (first_kind, bits) = kinds_in(list);
+                    column::put(out, items, |item| item.field().0 << bits | (item.kind() - first_kind));
+                    column::put(out, items, |item| item.payload);
+                }
+            },
+        );
     }
 
     /// Reads what [`Self::encode`] wrote.
     pub fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
-        let first_line = reader.value()?;
-        let field_names = reader.text()?.to_owned();
-        let mut fields: Vec<Field> = Vec::new();
-        for name_end in reader.array::<u32>()? {
-            let start = fields.last().map_or(0, |before| before.name_end);
-            let name = field_names.get(start as usize..name_end as usize).ok_or(Malformed)?;
-            fields.push(Field { hash: hash::bytes(name.as_bytes()), name_end });
+        let (first_line, [field_count, row_count]) = (reader.value()?, reader.value::<[u32; 2]>()?);
+        let (field_names, labels_and_ids) = (reader.text()?.to_owned(), reader.text()?.to_owned());
+        let (extra, name_ends) = (reader.array()?, column::read(reader, field_count)?);
+        let mut batch = Self { first_line, field_names, name_ends, extra, labels_and_ids, ..Self::default() };
+        for (start, &end) in [0].into_iter().chain(batch.name_ends.iter().copied()).zip(&batch.name_ends) {
+            let name = batch.field_names.get(start as usize..end as usize).ok_or(Malformed)?;
+            batch.field_hashes.push(hash::bytes(name.as_bytes()));
         }
-        let labels_and_ids = reader.text()?.to_owned();
-        let rows = reader.array()?;
-        let heads: Vec<u32> = if has_narrow_heads(fields.len()) {
-            reader.array::<u16>()?.into_iter().map(u32::from).collect()
-        } else {
-            reader.array()?
-        };
-        let items = std::iter::zip(heads, reader.array()?);
-        let items = items.map(|(head, payload)| Item { head, payload }).collect();
-        let extra = reader.array()?;
-        let batch = Self { first_line, fields, field_names, rows, items, extra, labels_and_ids, spellings: None };
+        let columns = (0..ROW_COLUMNS).map(|_| column::read(reader, row_count)).collect::<Result<Vec<_>, _>>()?;
+        let mut last = RowEnds::default();
+        batch.rows.reserve(row_count as usize);
+        for steps in (0..row_count as usize).map(|row| std::array::from_fn(|at| columns[at][row])) {
+            last = last.then(steps).ok_or(Malformed)?;
+            batch.rows.push(last);
+        }
+        for (list, count) in last.items.into_iter().enumerate() {
+            let ((first_kind, bits), heads) = (kinds_in(list), column::read(reader, count)?);
+            if heads.iter().max().is_some_and(|head| head >> bits >= field_count.min(u32::MAX >> kind::BITS)) {
+                return Err(Malformed);
+            }
+            let item =
+                |(head, payload): (u32, _)| Item::new(FieldId(head >> bits), first_kind + head % (1 << bits), payload);
+            batch.items[list] = std::iter::zip(heads, column::read(reader, count)?).map(item).collect();
+        }
         batch.is_sound().then_some(batch).ok_or(Malformed)
     }
 
-    /// Whether everything that [`super::Row`] takes on trust holds.
+    /// Whether all else that [`super::Row`] takes on trust holds.
     fn is_sound(&self) -> bool {
         let text = |start: u32, end: u32| self.labels_and_ids.get(start as usize..end as usize);
-        let mut before = RowEnds::default();
-        let rows_are_sound = self.rows.iter().all(|&row| {
-            let before = std::mem::replace(&mut before, row);
-            (before.items..=self.items.len() as u32).contains(&row.items)
-                && text(before.id, row.label).and(text(row.label, row.id)).is_some()
-                && (0.0..=f32::MAX).contains(&row.weight)
-                && self.first_line.checked_add(row.line_offset.into()).is_some()
+        let rows_are_sound = self.rows().all(|super::Row { before, ends, .. }| {
+            text(before.id, ends.label).and(text(ends.label, ends.id)).is_some()
+                && (0.0..=f32::MAX).contains(&ends.weight)
+                && self.first_line.checked_add(ends.line_offset.into()).is_some()
         });
+        // Any payload is a good category or small integer.
+        let [_, _, floats, others] = &self.items;
         rows_are_sound
-            && self.items.iter().all(|&item| {
-                let is_finite = match self.value(item) {
-                    Some(Value::Number { number, .. }) => number.value.is_finite(),
-                    Some(Value::Time(seconds)) => seconds.is_finite(),
-                    Some(Value::Vector(vector)) => vector.numbers().all(|(_, x)| x.is_finite()),
-                    other => other.is_some(),
-                };
-                is_finite && item.field().index() < self.fields.len()
+            && floats.iter().chain(others).all(|&item| match self.checked_value(item) {
+                Some(Value::Number { number, .. }) => number.value.is_finite(),
+                Some(Value::Time(seconds)) => seconds.is_finite(),
+                Some(Value::Vector(vector)) => vector.numbers().all(|(_, x)| x.is_finite()),
+                other => other.is_some(),
             })
-    }
-}
-
-/// As [`put_bytes`], for one part of each of `values`.
-fn put_column<T, const N: usize>(out: &mut Vec<u8>, values: &[T], part: impl Fn(&T) -> [u8; N]) {
-    out.extend(((values.len() * N) as u32).to_le_bytes());
-    // Through a small buffer, since filling `out` in place would first have to zero it.
-    let mut buffer = [[0; N]; 512];
-    for values in values.chunks(buffer.len()) {
-        buffer.iter_mut().zip(values).for_each(|(slot, value)| *slot = part(value));
-        out.extend_from_slice(buffer[..values.len()].as_flattened());
     }
 }

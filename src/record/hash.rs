@@ -20,6 +20,22 @@ pub fn value(text: impl AsRef<[u8]>) -> u32 {
     bytes(text.as_ref()) as u32 & !3
 }
 
+/// The same as [`value`], for a loop that cannot spare the registers that other lengths would take.
+#[inline(always)]
+pub fn short_value(text: &[u8]) -> u32 {
+    #[cold]
+    #[inline(never)]
+    fn long_value(text: &[u8]) -> u32 {
+        value(text)
+    }
+    #[expect(clippy::match_same_arms, reason = "each is compiled for its own lengths")]
+    match text.len() {
+        8..=16 => value(text),
+        0..8 => value(text),
+        _ => long_value(text),
+    }
+}
+
 /// Combines a well-mixed hash with any number. The order matters.
 #[inline(always)]
 pub fn combine(hash: u64, other: u64) -> u64 {

@@ -6,6 +6,7 @@
 
 mod batch;
 mod builder;
+mod column;
 mod date;
 mod encoding;
 pub mod hash;
@@ -13,13 +14,15 @@ mod key_set;
 mod number;
 mod rejection;
 mod row;
+mod window;
 mod words;
 
-pub use batch::{Batch, FieldId};
+pub use batch::{Batch, FieldId, Item};
 pub use builder::{BatchBuilder, RowHeader};
 pub use encoding::{Malformed, Reader, put_bytes};
 pub use key_set::KeySet;
 pub use number::{Number, spells_number};
 pub use rejection::{Fault, FaultCode, Rejection, excerpt};
-pub use row::{Row, Value, Values, Vector};
+pub use row::{Lists, Row, Value, Vector};
+pub use window::Window;
 pub use words::{Token, TokenKind};

@@ -1,14 +1,14 @@
 //! The views that read a batch: a row, and its values.
 
-use super::batch::{Item, RowEnds, float, kind};
+use super::batch::{Item, LISTS, RowEnds, float};
 use super::{Batch, FieldId, Number, Token, hash};
 
 /// One example.
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
     pub(super) batch: &'a Batch,
-    pub(super) before: RowEnds,
-    pub(super) ends: RowEnds,
+    pub(super) before: &'a RowEnds,
+    pub(super) ends: &'a RowEnds,
 }
 
 impl<'a> Row<'a> {
@@ -40,10 +40,17 @@ impl<'a> Row<'a> {
         self.json(self.ends.label, self.ends.id)
     }
 
-    /// The features: categories, small integers and then the rest, each in the order written.
+    /// The features, by kind.
     #[inline(always)]
-    pub fn values(&self) -> Values<'a> {
-        Values { batch: self.batch, items: self.items() }
+    pub fn lists(&self) -> Lists<'a> {
+        let [categories, integers, floats, others] = self.items();
+        Lists { categories, integers, floats, others }
+    }
+
+    /// The features, in the order of [`Self::lists`].
+    pub fn values(&self) -> impl Iterator<Item = (FieldId, Value<'a>)> + use<'a> {
+        let batch = self.batch;
+        self.items().into_iter().flatten().map(move |&item| (item.field(), batch.value(item)))
     }
 
     /// A hash of the row, whatever its key order or format.
@@ -56,8 +63,9 @@ impl<'a> Row<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn items(&self) -> &'a [Item] {
-        &self.batch.items[self.before.items as usize..self.ends.items as usize]
+    pub(super) fn items(&self) -> [&'a [Item]; LISTS] {
+        let list = |at: usize| &self.batch.items[at][self.before.items[at] as usize..self.ends.items[at] as usize];
+        [list(0), list(1), list(2), list(3)]
     }
 
     #[inline]
@@ -66,78 +74,27 @@ impl<'a> Row<'a> {
     }
 }
 
-/// A row's features.
-pub struct Values<'a> {
-    batch: &'a Batch,
-    items: &'a [Item],
+/// A row's features, each list in the order written. A loop over one kind of value is far quicker
+/// than one over all, whatever the order of the keys.
+#[derive(Clone, Copy)]
+pub struct Lists<'a> {
+    /// Each a [`Value::Word`] or a [`Value::Category`].
+    pub categories: &'a [Item],
+    /// Whole numbers that fit 32 bits.
+    pub integers: &'a [Item],
+    /// Other numbers, but for integers too long for an `f64`.
+    pub floats: &'a [Item],
+    /// All the rest.
+    pub others: &'a [Item],
 }
 
-impl<'a> Values<'a> {
-    /// Takes the [`Value::Word`]s and [`Value::Category`]s that come next, up to the first of a
-    /// field that is not wanted. A loop over one kind of value is far quicker than one over all.
+impl Lists<'_> {
+    /// The number of values.
     #[inline(always)]
-    pub fn categories<F: Fn(FieldId) -> bool>(
-        &mut self,
-        is_wanted: F,
-    ) -> impl ExactSizeIterator<Item = (FieldId, u32)> + use<'a, F> {
-        let run = self.run(|item| item.kind() <= kind::CATEGORY && is_wanted(item.field()));
-        run.iter().map(|item| (item.field(), item.payload))
-    }
-
-    /// The same for small whole numbers. Those that came as strings are taken only `with_quoted`.
-    #[inline(always)]
-    pub fn integers<F: Fn(FieldId) -> bool>(
-        &mut self,
-        with_quoted: bool,
-        is_wanted: F,
-    ) -> impl ExactSizeIterator<Item = (FieldId, i32)> + Clone + use<'a, F> {
-        let run = self.run(|item| item.is_number(kind::INTEGER, with_quoted) && is_wanted(item.field()));
-        run.iter().map(|item| (item.field(), item.payload as i32))
-    }
-
-    /// The same for other such numbers, but for integers too long for an `f64`.
-    #[inline(always)]
-    pub fn floats<F: Fn(FieldId) -> bool>(
-        &mut self,
-        with_quoted: bool,
-        is_wanted: F,
-    ) -> impl ExactSizeIterator<Item = (FieldId, f64)> + Clone + use<'a, F> {
-        let (run, extra) = (
-            self.run(|item| item.is_number(kind::FLOAT, with_quoted) && is_wanted(item.field())),
-            &self.batch.extra[..],
-        );
-        run.iter().map(|item| (item.field(), float([0, 1].map(|half| extra[item.payload as usize + half]))))
-    }
-
-    #[inline(always)]
-    fn run(&mut self, belongs: impl Fn(&Item) -> bool) -> &'a [Item] {
-        let run;
-        // Four at a time first, with one branch for them all.
-        let fours =
-            self.items.as_chunks::<4>().0.iter().take_while(|four| four.iter().fold(true, |all, it| all & belongs(it)));
-        let start = 4 * fours.count();
-        (run, self.items) =
-            self.items.split_at(start + self.items[start..].iter().take_while(|item| belongs(item)).count());
-        run
+    pub fn count(&self) -> usize {
+        self.categories.len() + self.integers.len() + self.floats.len() + self.others.len()
     }
 }
-
-impl<'a> Iterator for Values<'a> {
-    type Item = (FieldId, Value<'a>);
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Self::Item> {
-        let item = *self.items.split_off_first()?;
-        let value = self.batch.value(item).expect("a batch's items point inside it");
-        Some((item.field(), value))
-    }
-
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        (self.items.len(), Some(self.items.len()))
-    }
-}
-
-impl ExactSizeIterator for Values<'_> {}
 
 /// A feature's value.
 #[derive(Clone, Copy, Debug)]

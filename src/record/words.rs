@@ -10,7 +10,7 @@ use caseless::Caseless;
 use unicode_normalization::char::{canonical_combining_class, is_combining_mark};
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfkc_quick};
 
-use super::hash;
+use super::{Window, hash};
 
 /// A longer word also counts as its first letters, which joins its inflections.
 const STEM_LETTERS: usize = 5;
@@ -35,8 +35,8 @@ pub struct Token(pub(super) u32);
 
 impl Token {
     #[inline(always)]
-    pub(super) fn new(text: &str, kind: TokenKind) -> Self {
-        Self(hash::value(text) | kind as u32)
+    pub(super) fn new(text: &[u8], kind: TokenKind) -> Self {
+        Self(hash::short_value(text) | kind as u32)
     }
 
     /// The same as the hash of a category spelled like the folded token.
@@ -158,12 +158,19 @@ pub(super) fn fold(text: &str, folded: &mut String) {
 ///
 /// Returns whether the text is a phrase, as opposed to a code such as `a7-f3/2`.
 #[inline]
-pub(super) fn split(folded: &str, mut emit: impl FnMut(&str, TokenKind)) -> bool {
+pub(super) fn split(folded: &str, mut emit: impl FnMut(&[u8], TokenKind)) -> bool {
     let mut is_phrase = folded.trim_ascii().bytes().any(|byte| byte.is_ascii_whitespace());
     // Where the two unspaced letters before this one start.
     let mut earlier: [Option<usize>; 2] = [None; 2];
     let mut start = 0;
     while let Some(first) = folded[start..].chars().next() {
+        if first.is_ascii_alphanumeric()
+            && let Some(block) = folded.as_bytes()[start..].first_chunk()
+            && let length @ 1.. = split_ascii(block, &mut emit)
+        {
+            (start, earlier) = (start + length, [None; 2]);
+            continue;
+        }
         let class = classify(first);
         let end = match class {
             Class::Letter => end_of_word(folded, start),
@@ -172,21 +179,21 @@ pub(super) fn split(folded: &str, mut emit: impl FnMut(&str, TokenKind)) -> bool
         let token = &folded[start..end];
         match class {
             Class::Space => {}
-            Class::Symbol => emit(token, TokenKind::Symbol),
+            Class::Symbol => emit(token.as_bytes(), TokenKind::Symbol),
             Class::Letter => {
-                emit(token, TokenKind::Word);
+                emit(token.as_bytes(), TokenKind::Word);
                 if let Some(stem) = stem(token, first) {
-                    emit(stem, TokenKind::Fragment);
+                    emit(stem.as_bytes(), TokenKind::Fragment);
                 }
             }
             Class::Ideograph | Class::UnspacedLetter => {
                 is_phrase |= start > 0;
-                emit(token, TokenKind::Word);
+                emit(token.as_bytes(), TokenKind::Word);
             }
         }
         if class == Class::UnspacedLetter {
             if let Some(trigram_start) = earlier[0] {
-                emit(&folded[trigram_start..end], TokenKind::Fragment);
+                emit(&folded.as_bytes()[trigram_start..end], TokenKind::Fragment);
             }
             earlier = [earlier[1], Some(start)];
         } else {
@@ -195,6 +202,35 @@ pub(super) fn split(folded: &str, mut emit: impl FnMut(&str, TokenKind)) -> bool
         start = end;
     }
     is_phrase
+}
+
+/// Emits the tokens of a block up to the last that is sure to end in its ASCII. Returns their length.
+#[inline(always)]
+fn split_ascii(block: &[u8; 64], emit: &mut impl FnMut(&[u8], TokenKind)) -> usize {
+    let between = |low: u8, high: u8| {
+        let part = |at: usize| Window::at(block, at).map_or(0, |window| u64::from(window.between(low, high)) << at);
+        part(0) | part(16) | part(32) | part(48)
+    };
+    let (letters, ascii) = (between(b'a', b'z') | between(b'0', b'9'), between(0, 0x7f));
+    // All the bytes before the first that is not ASCII.
+    let known = ascii & !ascii.wrapping_add(1);
+    let length = (u64::BITS - (known & !letters).leading_zeros()) as usize;
+    let whole = u64::MAX.unbounded_shr(u64::BITS - length as u32);
+    let mut starts = between(b'!', 0x7f) & !(letters & letters << 1) & whole;
+    while starts != 0 {
+        let start = starts.trailing_zeros() as usize;
+        match (letters >> start).trailing_ones() as usize {
+            0 => emit(&block[start..=start], TokenKind::Symbol),
+            count => {
+                emit(&block[start..start + count], TokenKind::Word);
+                if count > STEM_LETTERS {
+                    emit(&block[start..start + STEM_LETTERS], TokenKind::Fragment);
+                }
+            }
+        }
+        starts &= starts - 1;
+    }
+    length
 }
 
 #[inline(always)]
@@ -215,4 +251,26 @@ fn stem(word: &str, first: char) -> Option<&str> {
     let is_hangul = ('\u{ac00}'..='\u{d7a3}').contains(&first);
     let length = if is_hangul { STEM_SYLLABLES } else { STEM_LETTERS };
     word.char_indices().nth(length).map(|(end, _)| &word[..end])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{TokenKind, split};
+
+    #[test]
+    fn a_long_text_has_the_tokens_of_its_short_pieces() {
+        fn tokens(text: &str) -> Vec<(Vec<u8>, TokenKind)> {
+            let mut tokens = Vec::new();
+            split(text, |token, kind| tokens.push((token.to_vec(), kind)));
+            tokens
+        }
+        let (mut rng, alphabet): (_, Vec<char>) =
+            (fastrand::Rng::with_seed(1), "aaaaaaazzzzzz0099/:`{\x7f\t\0é退かな".chars().collect());
+        for _ in 0..2000 {
+            let letters = rng.usize(15..=alphabet.len());
+            let piece = |_| (0..rng.usize(..20)).map(|_| alphabet[rng.usize(..letters)]).collect::<String>();
+            let pieces: Vec<_> = (0..20).map(piece).collect();
+            assert_eq!(tokens(&pieces.join(" ")), pieces.iter().flat_map(|piece| tokens(piece)).collect::<Vec<_>>());
+        }
+    }
 }

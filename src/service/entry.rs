@@ -10,6 +10,7 @@ use crate::record::{Batch, Malformed, Reader, put_bytes};
 const CONTROL: u8 = 0;
 const ROWS: u8 = 1;
 
+#[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
 pub enum Entry {
     Control(Control),
     Rows(Rows),

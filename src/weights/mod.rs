@@ -4,5 +4,5 @@ mod paged;
 mod sharded;
 mod table;
 
-pub use paged::{Frozen, Paged, prefetch};
+pub use paged::{Frozen, Paged};
 pub use table::{Cells, CellsMut, Feature, MAX_ROW_CELLS, Table};

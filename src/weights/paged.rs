@@ -217,21 +217,6 @@ impl<C: Pod + Send> Frozen for FrozenBlocks<C> {
     }
 }
 
-/// Asks the processor to start loading `cell`, which hides most of the wait for memory.
-///
-/// It goes to the second-level cache, which can wait for more lines at once than the first.
-#[inline(always)]
-#[allow(unsafe_code)]
-pub fn prefetch<C>(cell: *const C) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, whatever the address, and every x86-64 processor has SSE.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch(cell.cast(), std::arch::x86_64::_MM_HINT_T1);
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = cell;
-}
-
 /// At least `bytes` of zeroed memory, on huge pages if that is worth it and the system has them.
 fn huge_pages(bytes: usize) -> io::Result<MmapMut> {
     if bytes < HUGE_PAGE_BYTES {

@@ -8,11 +8,13 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 
 use super::sharded::{ReadGuard, SHARDS, Sharded, WriteGuard};
-use super::{Frozen, Paged, prefetch};
+use super::{Frozen, Paged};
+use crate::cpu::prefetch;
 
-/// The longest row. The table has this many spare cells at its end, so that no row wraps, and one
-/// more that a rule may read.
+/// The longest row. The table has this many spare cells at its end, so that no row wraps, and a few
+/// more that fill up a rule's last vector.
 pub const MAX_ROW_CELLS: usize = 1 << 14;
+const OVERHANG_CELLS: usize = 16;
 
 /// A cell's place in the table, and the value that an example gives it.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
@@ -29,6 +31,13 @@ impl Feature {
     fn row(self, width: usize) -> Range<usize> {
         self.index as usize..self.index as usize + width
     }
+
+    /// In this form a loop's check is one instruction, and the compiler drops those that follow it.
+    #[inline(always)]
+    fn checked_row(self, width: usize, cells: usize) -> Range<usize> {
+        assert!(cells >= width && self.index as usize <= cells - width);
+        self.row(width)
+    }
 }
 
 /// A table of cells whose type the learner chooses.
@@ -40,7 +49,10 @@ pub struct Table<C> {
 impl<C: Pod + Send> Table<C> {
     /// A table of 2^`bits` zeroed cells.
     pub fn new(bits: u8) -> io::Result<Self> {
-        Ok(Self { cells: Sharded::new(Paged::new((1 << bits) + MAX_ROW_CELLS + 1)?, (1 << bits) / SHARDS), bits })
+        Ok(Self {
+            cells: Sharded::new(Paged::new((1 << bits) + MAX_ROW_CELLS + OVERHANG_CELLS)?, (1 << bits) / SHARDS),
+            bits,
+        })
     }
 
     /// Locks all shards for reading.
@@ -137,6 +149,7 @@ impl<C: Pod + Send> LockedTable<'_, C> {
 }
 
 /// Read access to every cell.
+#[derive(Clone, Copy)]
 pub struct Cells<'a, C>(&'a [C]);
 
 impl<'a, C> Cells<'a, C> {
@@ -144,6 +157,12 @@ impl<'a, C> Cells<'a, C> {
     #[inline(always)]
     pub fn row(&self, feature: Feature, width: usize) -> &'a [C] {
         &self.0[feature.row(width)]
+    }
+
+    /// The same for a width that is known, which takes fewer instructions.
+    #[inline(always)]
+    pub fn first<const WIDTH: usize>(&self, feature: Feature) -> &'a [C; WIDTH] {
+        self.0[feature.checked_row(WIDTH, self.0.len())].try_into().expect("the row has that width")
     }
 
     /// Starts loading both ends of the first `bytes` of each feature's row, which may lie in two
@@ -192,6 +211,19 @@ impl<C> CellsMut<'_, C> {
     #[inline(always)]
     pub fn as_cells(&self) -> Cells<'_, C> {
         Cells(self.0)
+    }
+
+    /// As [`Cells::first`], to change.
+    #[inline(always)]
+    pub fn first<const WIDTH: usize>(&mut self, feature: Feature) -> &mut [C; WIDTH] {
+        let row = feature.checked_row(WIDTH, self.0.len());
+        (&mut self.0[row]).try_into().expect("the row has that width")
+    }
+
+    /// The same cells for a shorter time. A local copy stays in registers.
+    #[inline(always)]
+    pub fn reborrow(&mut self) -> CellsMut<'_, C> {
+        CellsMut(self.0)
     }
 
     /// Changes each feature's row of `width` cells, in order.

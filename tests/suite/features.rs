@@ -30,6 +30,8 @@ fn spellings_of_one_example_touch_the_same_cells() {
         (r#"{"user": {"age": 3}, "z": 1}"#, r#"{"user.age": 3, "z": 1}"#),
         (r#"{"a": "x"}"#, r#"{"a": "x", "b": null, "c": "", "d": [], "e": {}}"#),
         (r#"{"é": "café"}"#, r#"{"e\u0301": "cafe\u0301"}"#),
+        (r#"{"a": "New York", "b": ["x y"]}"#, r#"{"a": "New\u00a0York", "b": ["x\u202fy"]}"#),
+        (r#"{"a": "oslo", "b": 12, "c": ["x"]}"#, r#"{"a": " oslo\u00a0", "b": "12 ", "c": [" x", " "], "d": " "}"#),
         (r#"{"a": ["x", "y"]}"#, r#"{"a": ["y", "x", "y"]}"#),
     ] {
         assert_eq!(indices(&server, one), indices(&server, other), "{one}");
@@ -43,6 +45,18 @@ fn spellings_of_one_example_touch_the_same_cells() {
     ] {
         assert_ne!(indices(&server, one), indices(&server, other), "{one}");
     }
+}
+
+#[test]
+fn crosses_of_neighbouring_numbers_do_not_share_a_cell() {
+    let server = Server::new();
+    server.create("m", json!({"task": "regression"}));
+    let cross = |(a, b)| {
+        let cells = server.ask("/models/m/features", json!({"a": a, "b": b}))["cells"].take();
+        cells.as_array().unwrap().iter().find(|cell| cell["feature"] == "a × b").unwrap()["index"].to_string()
+    };
+    let crosses: std::collections::HashSet<_> = (0..6).flat_map(|a| (0..6).map(move |b| (a, b))).map(cross).collect();
+    assert_eq!(crosses.len(), 36);
 }
 
 #[test]

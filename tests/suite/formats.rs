@@ -189,12 +189,12 @@ proptest! {
     #[test]
     fn the_quick_ways_read_what_the_slow_ones_do(
         rows in prop::collection::vec(
-            prop::collection::vec((0..9usize, "-?[0-9]{1,10}(\\.[0-9]{1,10})?(e-2)?|[a-z0-9]{1,18}|[a-cA=é.]{1,5}|nan"), 9),
+            prop::collection::vec((0..9usize, "-?[0-9]{1,10}(\\.[0-9]{1,10})?(e-2)?|[a-z0-9]{1,18}|[a-z0-9]{50,70}|[a-cA=é.]{1,5}|nan"), 9),
             60,
         ),
         shuffles: bool,
     ) {
-        const KEYS: [&str; 9] = ["a", "b1", "a_key_of_some_length", "é", "d", "e", "f", "g", "h"];
+        const KEYS: [&str; 9] = ["a", "b1", "a_key_of_some_length", "é", "a_key_that_is_longer_than_a_vector", "e", "f", "g", "h"];
         let join = |separator: &str, cell: &dyn Fn(usize, &str) -> String| -> Vec<String> {
             let cells = |row: &Vec<(usize, String)>| -> Vec<_> {
                 row.iter().enumerate().map(|(at, (key, value))| cell(if shuffles { *key } else { at }, value)).collect()
@@ -205,10 +205,10 @@ proptest! {
             Ok(number) if number.is_finite() && key < 7 => format!("\"{}\":{value}", KEYS[key]),
             _ => format!("\"{}\": \"{value}\"", KEYS[key]),
         };
-        let vw = |key: usize, value: &str| if key < 4 { format!("{}:{value}", KEYS[key]) } else { value.to_owned() };
+        let vw = |key: usize, value: &str| if key < 5 { format!("{}:{value}", KEYS[key]) } else { value.to_owned() };
         let files = [
-            (Format::Ndjson, "", join(",", &json).iter().map(|row| format!("{{{row},\"n\":{{{row}}}}}\n")).collect::<String>()),
-            (Format::Vw, "", join(" ", &vw).iter().map(|row| format!("1 |n {row} |m {row}\n")).collect()),
+            (Format::Ndjson, "", join(",", &json).iter().map(|row| format!("{{{row},\"n\":{{{row}}},{row},{row}}}\n")).collect::<String>()),
+            (Format::Vw, "", join(" ", &vw).iter().map(|row| format!("1 |n {row} |m {row} {row} {row} {row}\n")).collect()),
             (Format::Csv, "a,b,c,d,e,f,g,h,i\n", join(",", &|_, value| value.into()).join("\n")),
         ];
         for (format, header, text) in files {

@@ -3,62 +3,87 @@
 use super::scanner::Scan;
 use super::{Parser, Within};
 use crate::cpu::vectorised;
-use crate::formats::short::Window;
+use crate::formats::known_keys::KnownKeys;
+use crate::formats::survey::{Place, PlainWords};
 use crate::record::{BatchBuilder, FieldId};
+
+/// Why the quick way ends.
+enum Stop {
+    AfterStretch,
+    BeforeUnknownKey,
+    BeforeValueOf(FieldId),
+    AfterValueOf(FieldId),
+}
 
 impl Parser<'_> {
     /// Reads members for as long as their keys are known. Returns whether the object goes on.
     #[inline(always)]
     pub(super) fn known_members(&mut self, scope: u64, within: Within, depth: usize) -> Scan<bool> {
-        let mut more = true;
-        while more && let Some(field) = self.short_members(scope) {
-            more = self.value(field, within, depth).and_then(|()| self.scanner.more(b'}')).inspect_err(|_| {
-                self.failed_field.get_or_insert(field);
-            })?;
+        loop {
+            let (keys, builder) = (&self.known_keys, &mut self.builder);
+            let place = self.survey.place(self.scanner.bytes(), self.scanner.position);
+            let (place, stop) = vectorised(
+                #[inline(always)]
+                move || short_members(keys, builder, scope, place),
+            );
+            self.scanner.position = place.position();
+            let (field, read) = match stop {
+                Stop::AfterStretch => continue,
+                Stop::BeforeUnknownKey => return Ok(true),
+                Stop::BeforeValueOf(field) => (field, self.value(field, within, depth)),
+                Stop::AfterValueOf(field) => (field, Ok(())),
+            };
+            let more = read.and_then(|()| self.scanner.more(b'}'));
+            if !more.inspect_err(|_| _ = self.failed_field.get_or_insert(field))? {
+                return Ok(false);
+            }
         }
-        Ok(more)
-    }
-
-    /// Reads members with known keys and short values. Stops before a key that is not known, or
-    /// before the value of the field that it returns.
-    #[inline(always)]
-    fn short_members(&mut self, scope: u64) -> Option<FieldId> {
-        vectorised(
-            #[inline(always)]
-            || {
-                let (text, mut start) = (self.scanner.bytes(), self.scanner.position);
-                if self.commas_passed.is_none() {
-                    self.commas.find(text, b',');
-                }
-                let (commas, mut passed) = (self.commas.places(), self.commas_passed.unwrap_or(0));
-                while (commas[passed] as usize) < start {
-                    passed += 1;
-                }
-                let mut stopped_in = None;
-                while let Some((field, length)) = self.known_keys.find(scope, text, start) {
-                    let (value, end) = (start + length, commas[passed] as usize);
-                    if add_short_value(&mut self.builder, field, text, value, end).is_none() {
-                        (start, stopped_in) = (value, Some(field));
-                        break;
-                    }
-                    (start, passed) = (end + 1, passed + 1);
-                }
-                (self.scanner.position, self.commas_passed) = (start, Some(passed));
-                stopped_in
-            },
-        )
     }
 }
 
-/// Adds the value at `start` if it is a short word or integer that reaches the comma at `end`.
+/// Reads members with known keys and short values. Returns where it stops, and why.
 #[inline(always)]
-fn add_short_value(builder: &mut BatchBuilder, field: FieldId, text: &[u8], start: usize, end: usize) -> Option<()> {
-    // Room for two quotes and a window. With the comma inside it, no other bound is needed.
-    let near: &[u8; 19] = text.get(start..start + 19)?.try_into().ok()?;
-    let value = near[..18].get(..end.wrapping_sub(start))?;
-    match value {
-        [b'"', word @ .., b'"'] => builder.plain_word(field, Window::at(near, 1)?.word(word.len())?),
-        _ => builder.integer(field, Window::at(near, 0)?.integer(value.len())?),
+fn short_members<'a>(
+    keys: &KnownKeys,
+    builder: &mut BatchBuilder,
+    scope: u64,
+    mut place: Place<'a, PlainWords>,
+) -> (Place<'a, PlainWords>, Stop) {
+    let Some(mut keys) = keys.finder(scope) else { return (place, Stop::BeforeUnknownKey) };
+    while place.is_in_stretch() {
+        let Some((field, key_length)) = keys.find(place.bytes()) else { return (place, Stop::BeforeUnknownKey) };
+        let value = place.after(key_length);
+        let Some(end) = add_short_value(builder, field, &value) else { return (value, Stop::BeforeValueOf(field)) };
+        if end.byte() != b',' {
+            return (end, Stop::AfterValueOf(field));
+        }
+        place = end.after(1);
     }
-    Some(())
+    (place, Stop::AfterStretch)
+}
+
+/// Adds the value at `place` if it is a short word or number, and returns its end.
+#[inline(always)]
+fn add_short_value<'a>(
+    builder: &mut BatchBuilder,
+    field: FieldId,
+    place: &Place<'a, PlainWords>,
+) -> Option<Place<'a, PlainWords>> {
+    if place.byte() == b'"' {
+        let inside = place.after(1);
+        let length = inside.word_length();
+        let quote = Some(inside.after(length)).filter(|quote| quote.byte() == b'"')?;
+        match inside.digit_count() < length {
+            true => builder.plain_word(field, &inside.bytes::<64>()[..length]),
+            false => builder.quoted_integer(field, inside.integer()?),
+        }
+        return Some(quote.after(1));
+    }
+    let end = |length: usize| Some(place.after(length)).filter(|end| matches!(end.byte(), b',' | b'}'));
+    if let Some(end) = end(place.digit_count()) {
+        builder.integer(field, place.integer()?);
+        return Some(end);
+    }
+    let (number, length) = place.decimal()?;
+    end(length).inspect(|_| builder.number(field, number))
 }

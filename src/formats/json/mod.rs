@@ -5,7 +5,8 @@ mod scanner;
 
 use scanner::{Numeric, Scan, Scanner};
 
-use super::short::{KnownKeys, Separators};
+use super::known_keys::KnownKeys;
+use super::survey::{PlainWords, Survey};
 use super::{Decoder, Parse, tokens};
 use crate::record::{Batch, BatchBuilder, Fault, FaultCode, FieldId, RowHeader, excerpt, hash};
 
@@ -37,9 +38,7 @@ pub(super) struct Parser<'a> {
     /// The numbers of the arrays that are open, innermost last.
     numbers: Vec<f64>,
     known_keys: KnownKeys,
-    commas: Separators,
-    /// How many of `commas` are known to be behind the position. `None` before they are listed.
-    commas_passed: Option<usize>,
+    survey: Survey<PlainWords>,
     /// The field being read when a fault was found, or the last one before it.
     failed_field: Option<FieldId>,
 }
@@ -48,7 +47,8 @@ impl<'a> Parse<'a> for Parser<'a> {
     fn record(&mut self, number: u64, line: &'a [u8]) -> Result<(), Fault> {
         const REMEDY: &str = "put one example on each line (curl's -d removes line breaks, and \
                               --data-binary keeps them)";
-        (self.scanner, self.commas_passed) = (Scanner::new(line), None);
+        self.scanner = Scanner::new(line);
+        self.survey.forget();
         self.example().and_then(|()| self.scanner.end(REMEDY)).map_err(|fault| self.fail(*fault))?;
         self.builder.end_row(number, self.header);
         Ok(())
@@ -69,8 +69,7 @@ impl<'a> Parser<'a> {
             path: String::new(),
             numbers: Vec::new(),
             known_keys: KnownKeys::default(),
-            commas: Separators::default(),
-            commas_passed: None,
+            survey: Survey::default(),
             failed_field: None,
         }
     }
@@ -113,14 +112,13 @@ impl<'a> Parser<'a> {
             return Err(invalid("an example must be a JSON object, such as {\"features\": {\"text\": \"hi\"}}"));
         }
         // A record is taken as flat until its `features` key turns up, which is usually first.
-        let (start, commas_passed) = (self.scanner.position, self.commas_passed);
+        let start = self.scanner.position;
         if self.scanner.bytes()[start..].starts_with(b"{\"features\":") && !self.decoder.roles.any_named() {
             return self.envelope();
         } else if !self.object(Within::FlatRecord, 1)? {
             self.builder.abandon_row();
             self.path.clear();
             (self.header, self.scanner.position) = (RowHeader::default(), start);
-            self.commas_passed = self.commas_passed.map(|_| commas_passed.unwrap_or(0));
             self.envelope()?;
         }
         Ok(())

@@ -5,8 +5,8 @@
 
 use std::borrow::Cow;
 
-use crate::formats::short::{self, Window};
-use crate::record::{Fault, FaultCode, Number, excerpt};
+use crate::formats::short;
+use crate::record::{Fault, FaultCode, Number, Window, excerpt};
 
 /// Boxed, so that the good path returns in registers.
 pub(super) type Scan<T> = Result<T, Box<Fault>>;
@@ -195,10 +195,8 @@ impl<'a> Scanner<'a> {
         if self.byte() == b'.' {
             self.position += 1;
             let first = self.position;
-            while let Some(digits @ 1..) =
-                Window::at(self.bytes(), self.position).map(|it| it.between(b'0', b'9').trailing_ones())
-            {
-                self.position += digits as usize;
+            while let Some(digits @ 1..) = Window::at(self.bytes(), self.position).map(Window::digit_count) {
+                self.position += digits;
             }
             self.digits(|_| ());
             is_complete = self.position > first;

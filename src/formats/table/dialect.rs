@@ -124,11 +124,17 @@ impl Dialect {
         }))
     }
 
+    /// Whether a cell such as `1.234` is a number with three decimals.
+    #[inline(always)]
+    pub(super) fn has_decimal_points(&self) -> bool {
+        // Only where semicolons split cells is a point likely to set thousands apart.
+        self.decimal.map_or(self.delimiter != b';', |mark| mark == DecimalMark::Point)
+    }
+
     #[inline(never)]
     fn local<'a>(&self, cell: &'a str) -> Result<Cow<'a, str>, Fault> {
         let unsettled = |detail: String| Fault::new(FaultCode::InvalidTable, detail);
-        // Only where semicolons split cells is a point likely to set thousands apart.
-        let decimal = self.decimal.or((self.delimiter != b';' && !cell.contains(',')).then_some(DecimalMark::Point));
+        let decimal = self.decimal.or((self.has_decimal_points() && !cell.contains(',')).then_some(DecimalMark::Point));
         if decimal == Some(DecimalMark::Point) && crate::record::spells_number(cell) {
             return Ok(cell.into());
         } else if let Some(number) = numbers::Readings::of(cell) {

@@ -38,13 +38,13 @@ pub(super) fn rows(sample: &[u8], delimiter: u8, is_end: bool) -> impl Iterator<
     let (mut splitter, mut end, mut next_line) = (Splitter::table(delimiter), 0, 1);
     let all = std::iter::from_fn(move || {
         let found = splitter.next(&sample[end..], is_end, usize::MAX)?;
-        let (bytes, mut cells) = (without_byte_order_mark(&sample[end..][found.record]), Vec::new());
+        let bytes = without_byte_order_mark(&sample[end..][found.record]);
         (end, next_line) = (end + found.consumed, next_line + found.lines);
         // A row that is not UTF-8 is refused later. Here only its shape counts.
-        match std::str::from_utf8(bytes) {
-            Ok(text) => _ = cells::split(text, delimiter, &mut cells),
-            Err(_) => cells.extend(bytes.split(|&byte| byte == delimiter).map(String::from_utf8_lossy)),
-        }
+        let cells = match std::str::from_utf8(bytes) {
+            Ok(text) => cells::split(text, delimiter).unwrap_or_default(),
+            Err(_) => bytes.split(|&byte| byte == delimiter).map(String::from_utf8_lossy).collect(),
+        };
         Some(SampleRow { end, next_line, bytes, cells })
     });
     all.filter(|row| row.cells.iter().any(|cell| !cell.is_empty()))

@@ -9,10 +9,12 @@ mod dialect;
 mod header;
 mod numbers;
 
+use std::borrow::Cow;
+
 pub(super) use dialect::Dialect;
 use header::Role;
 
-use super::short::{Separators, Window};
+use super::survey::{Place, PlainWords, Survey};
 use super::tokens::{self, invalid};
 use super::{Decoder, Parse};
 use crate::cpu::vectorised;
@@ -28,63 +30,72 @@ pub(super) struct Parser<'a> {
     label: String,
     id: String,
     weight: f32,
-    ends: Separators,
+    survey: Survey<PlainWords>,
 }
 
 impl<'a> Parser<'a> {
     pub fn new(decoder: &Decoder, dialect: &'a Dialect, mut builder: BatchBuilder) -> Self {
         let fields: Vec<_> = dialect.columns.iter().map(|(name, _)| builder.field(name)).collect();
-        let plain = |((_, role), &field): (&(_, Role), _)| {
-            (*role == Role::Feature && !decoder.keeps_spellings).then_some(field)
-        };
+        let is_quick = !(decoder.keeps_spellings || b".-".contains(&dialect.delimiter));
+        let plain = |((_, role), &field): (&(_, Role), _)| (*role == Role::Feature && is_quick).then_some(field);
         let (plain_fields, is_multilabel) =
             (dialect.columns.iter().zip(&fields).map(plain).collect(), decoder.is_multilabel);
-        let (label, id, ends) = Default::default();
-        Self { dialect, builder, is_multilabel, fields, plain_fields, label, id, weight: 1.0, ends }
+        let (label, id, survey) = Default::default();
+        Self { dialect, builder, is_multilabel, fields, plain_fields, label, id, weight: 1.0, survey }
     }
 
-    #[inline(always)]
-    fn row(&mut self, line: u64, record: &[u8], ends: &mut Separators) -> Result<(), Fault> {
+    fn row(&mut self, line: u64, record: &[u8]) -> Result<(), Fault> {
         let (Dialect { columns, delimiter, header, .. }, row) = (self.dialect, tokens::utf8(record)?);
-        cells::find_ends(row, *delimiter, ends)?;
+        let is_blank = |cells: &[Cow<'_, str>]| cells.iter().all(|cell| cell.is_empty());
+        let may_be_blank = record.iter().all(|&byte| byte == *delimiter || byte == b'"' || byte.is_ascii_whitespace());
         // Files that were joined with `cat` repeat their header.
-        if cells::all(row, ends).all(|cell| cell.is_empty()) || (record == &header[..] && columns.len() > 1) {
+        if (may_be_blank && is_blank(&cells::split(row, *delimiter)?)) || (record == &header[..] && columns.len() > 1) {
             return Ok(());
         }
-        let count = ends.places().len();
-        if count != columns.len()
-            && (count < columns.len() || cells::all(row, ends).skip(columns.len()).any(|cell| !cell.is_empty()))
-        {
-            return Err(invalid(format!(
-                "the row has {count} cells and the header {}; put a cell that holds {:?} in double quotes, \
-                 and keep empty cells",
-                columns.len(),
-                char::from(*delimiter)
-            )));
-        }
-        self.label.clear();
-        self.id.clear();
-        self.weight = 1.0;
-        let mut start = 0;
-        for (column, &end) in ends.places()[..columns.len()].iter().enumerate() {
-            if self.short_cell(column, record, start, end as usize - start).is_none() {
-                self.cell(column, &row[start..end as usize])?;
+        let read = self.cells(row);
+        if !matches!(read, Ok(true)) {
+            // A wrong number of cells comes first, since it may be why one of them is wrong.
+            let cells = cells::split(row, *delimiter)?;
+            if !cells.get(columns.len()..).is_some_and(is_blank) {
+                return Err(invalid(format!(
+                    "the row has {} cells and the header {}; put a cell that holds {:?} in double quotes, \
+                     and keep empty cells",
+                    cells.len(),
+                    columns.len(),
+                    char::from(*delimiter)
+                )));
             }
-            start = end as usize + 1;
+            read?;
         }
         self.builder.end_row(line, RowHeader { label: &self.label, id: &self.id, weight: self.weight });
         Ok(())
     }
 
-    #[inline(always)]
-    fn short_cell(&mut self, column: usize, row: &[u8], start: usize, length: usize) -> Option<()> {
-        let (field, window) = (self.plain_fields[column]?, Window::at(row, start)?);
-        match window.word(length) {
-            Some(b"nan" | b"null") => return None,
-            Some(word) => self.builder.plain_word(field, word),
-            None => self.builder.integer(field, window.integer(length)?),
+    /// Reads up to a cell for each column. Returns whether the row has just so many.
+    fn cells(&mut self, row: &str) -> Result<bool, Fault> {
+        self.label.clear();
+        self.id.clear();
+        self.weight = 1.0;
+        self.survey.forget();
+        let (dialect, mut column, mut start) = (self.dialect, 0, 0);
+        while column < self.fields.len() && start <= row.len() {
+            if self.plain_fields[column].is_some() {
+                let (builder, fields) = (&mut self.builder, &self.plain_fields[column..]);
+                let (place, count);
+                place = self.survey.place(row.as_bytes(), start);
+                (start, count) = vectorised(
+                    #[inline(always)]
+                    move || add_short_cells(builder, fields, dialect, place),
+                );
+                column += count;
+            }
+            if column < self.fields.len() && start <= row.len() {
+                let end = cells::end(row, dialect.delimiter, start, column)?;
+                self.cell(column, &row[start..end])?;
+                (column, start) = (column + 1, end + 1);
+            }
         }
-        Some(())
+        Ok(column == self.fields.len() && start > row.len())
     }
 
     #[inline(never)]
@@ -108,15 +119,45 @@ impl<'a> Parser<'a> {
     }
 }
 
+/// Adds the cells from `place` on that are short words or numbers, or empty. Returns where the next
+/// one starts, and their count.
+#[inline(always)]
+fn add_short_cells(
+    builder: &mut BatchBuilder,
+    fields: &[Option<FieldId>],
+    dialect: &Dialect,
+    mut place: Place<'_, PlainWords>,
+) -> (usize, usize) {
+    let (delimiter, mut rest) = (dialect.delimiter, fields);
+    while let [Some(field), later @ ..] = rest
+        && place.is_in_stretch()
+    {
+        let ends_at = |length: usize| place.after(length).byte() == delimiter || place.after(length).is_end();
+        let mut length = place.word_length();
+        if !ends_at(length) {
+            let Some(decimal) = place.decimal().filter(|found| ends_at(found.1) && dialect.has_decimal_points()) else {
+                break;
+            };
+            builder.number(*field, decimal.0);
+            length = decimal.1;
+        } else if place.digit_count() < length {
+            match &place.bytes::<64>()[..length] {
+                b"nan" | b"null" => {}
+                word => builder.plain_word(*field, word),
+            }
+        } else if let Some(value) = place.integer() {
+            builder.integer(*field, value);
+        } else if length > 0 {
+            break;
+        }
+        (place, rest) = (place.after(length + 1), later);
+    }
+    (place.position(), fields.len() - rest.len())
+}
+
 impl<'a> Parse<'a> for Parser<'a> {
     fn record(&mut self, line: u64, record: &'a [u8]) -> Result<(), Fault> {
-        let mut ends = std::mem::take(&mut self.ends);
-        let read = vectorised(
-            #[inline(always)]
-            || self.row(line, record, &mut ends),
-        );
-        self.ends = ends;
-        read.inspect_err(|_| self.builder.abandon_row())
+        self.row(line, record).inspect_err(|_| self.builder.abandon_row())
     }
 
     fn finish(self) -> Batch {

@@ -1,21 +1,13 @@
 //! The default learner's cells: summing them for an example, and stepping them.
 
 use bytemuck::{Pod, Zeroable};
-use wide::f32x4;
 
 use super::per_output::PerOutput;
+use super::{narrow, wide};
 use crate::features::{Example, Group};
 use crate::learners::math::{MAX_WEIGHT, Variance, clip};
 use crate::learners::rule::{Rule, Store};
-use crate::weights::{Cells, Feature};
-
-/// Four cells fill three vector registers.
-const BLOCK_CELLS: usize = 4;
-/// Up to this many outputs are summed one at a time, and more in blocks.
-const FEW_OUTPUTS: usize = 2;
-
-const MASK: f32 = f32::from_bits(Variance::MASK);
-const VARIANCE_MASK: f32x4 = f32x4::from_array([0.0, MASK, 0.0, 0.0]);
+use crate::weights::Cells;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -31,24 +23,15 @@ impl Cell {
     }
 }
 
-/// μ, s and e of the first of two cells, side by side.
-///
-/// One load is far quicker than three, so the last lane holds the second cell's mean.
-#[inline(always)]
-fn lanes(cells: &[Cell; 2]) -> f32x4 {
-    let floats: &[f32; 6] = bytemuck::cast_ref(cells);
-    f32x4::from_array(*floats.first_chunk().expect("six is more than four")) ^ VARIANCE_MASK
-}
-
 /// How many bytes of each row are read for this many outputs.
 #[inline(always)]
 pub fn row_bytes(outputs: usize) -> usize {
-    size_of::<Cell>() * row_width(outputs) + if outputs <= FEW_OUTPUTS { size_of::<f32>() } else { 0 }
+    if outputs <= narrow::MAX_OUTPUTS { narrow::row_bytes(outputs) } else { size_of::<Cell>() * row_width(outputs) }
 }
 
 #[inline(always)]
 fn row_width(outputs: usize) -> usize {
-    if outputs <= FEW_OUTPUTS { outputs.max(1) } else { outputs.next_multiple_of(BLOCK_CELLS) }
+    if outputs <= narrow::MAX_OUTPUTS { outputs.max(1) } else { wide::row_width(outputs) }
 }
 
 /// m, v and E over some of an example's features.
@@ -63,7 +46,7 @@ pub struct Sum {
 /// An example's sums for each output, by group and in total.
 #[derive(Debug, Default)]
 pub struct Sums<const ONE: bool> {
-    /// Each group has an entry for each output, rounded up to whole blocks if there are many.
+    /// Each group has an entry for each output, and if there are many, a few more.
     by_group: PerOutput<Sum, ONE, { Group::COUNT }>,
     pub totals: PerOutput<Totals, ONE>,
 }
@@ -89,22 +72,12 @@ impl<const ONE: bool> Sums<ONE> {
         self.by_group.resize(stride);
         self.by_group.fill(Sum::default());
         self.totals.set(outputs, |_| Totals::default());
-        for (group, sums) in Group::ALL.into_iter().zip(self.by_group.chunks_exact_mut(stride)) {
-            let features = example.group(group);
-            if features.is_empty() {
-                continue;
-            } else if stride <= FEW_OUTPUTS {
-                for (output, sum) in sums.iter_mut().enumerate() {
-                    *sum = sum_of_output(cells, features, output);
-                }
-            } else {
-                cells.for_each_row(
-                    features,
-                    stride,
-                    #[inline(always)]
-                    |x, row| add_row(sums, x, row),
-                );
-            }
+        match stride {
+            ..=narrow::MAX_OUTPUTS => narrow::sum(*cells, example, stride, &mut self.by_group),
+            _ => wide::sum(*cells, example, stride, &mut self.by_group),
+        }
+        for group in example.groups() {
+            let sums = &mut self.by_group[group as usize * stride..][..stride];
             for (total, sum) in self.totals.iter_mut().zip(sums) {
                 if group == Group::Unseen || !(sum.mean.is_finite() && sum.trace.is_finite()) {
                     (sum.mean, sum.trace) = (0.0, 0.0);
@@ -114,40 +87,6 @@ impl<const ONE: bool> Sums<ONE> {
                 total.trace += f64::from(sum.trace);
             }
         }
-    }
-}
-
-/// Odd and even features have sums of their own, so that an addition need not wait for the last.
-#[inline(always)]
-fn sum_of_output(cells: &Cells<'_, Cell>, features: &[Feature], output: usize) -> Sum {
-    let ((pairs, rest), mut sums) = (features.as_chunks(), [f32x4::ZERO; 2]);
-    for &[even, odd] in pairs {
-        sums = [sums[0] + term(cells, even, output), sums[1] + term(cells, odd, output)];
-    }
-    if let &[last] = rest {
-        sums[0] += term(cells, last, output);
-    }
-    let [mean, variance, trace, _] = (sums[0] + sums[1]).to_array();
-    Sum { mean, variance, trace }
-}
-
-#[inline(always)]
-fn term(cells: &Cells<'_, Cell>, feature: Feature, output: usize) -> f32x4 {
-    let x = f32x4::splat(feature.value);
-    lanes(cells.row(feature, output + 2).last_chunk().expect("the row has two cells")) * x.interleave_low(x * x)
-}
-
-#[inline(always)]
-fn add_row(sums: &mut [Sum], x: f32, row: &[Cell]) {
-    const MASKS: [[f32; 4]; 3] = [[0.0, MASK, 0.0, 0.0], [MASK, 0.0, 0.0, MASK], [0.0, 0.0, MASK, 0.0]];
-    let square = x * x;
-    let factors = [[x, square, x, x], [square, x, x, square], [x, x, square, x]];
-    let sums: &mut [[[f32; 4]; 3]] = bytemuck::cast_slice_mut(sums.as_chunks_mut::<BLOCK_CELLS>().0);
-    let blocks: &[[[f32; 4]; 3]] = bytemuck::cast_slice(row.as_chunks::<BLOCK_CELLS>().0);
-    for (sums, block) in sums.iter_mut().zip(blocks) {
-        let lanes = f32x4::from_array;
-        let add = |at: usize| (lanes(sums[at]) + (lanes(block[at]) ^ lanes(MASKS[at])) * lanes(factors[at])).to_array();
-        *sums = [add(0), add(1), add(2)];
     }
 }
 
@@ -169,59 +108,26 @@ impl Step {
         let single = |value: f64| clip(value, f32::MAX.into()) as f32;
         Self { output, mean: single(g), trace: single(g - h * totals.trace), curvature: single(h) }
     }
-
-    /// With u = s·x, a cell becomes cell·kept + restored + u·(linear + u·square). All four are
-    /// finite, so no NaN arises, on which processors' minimum and maximum would differ.
-    #[inline(always)]
-    fn apply(self, forgetting: f32, x: f32, row: &mut [Cell]) {
-        const HIGHEST: f32x4 = f32x4::from_array([MAX_WEIGHT, Variance::CEILING, MAX_WEIGHT, MAX_WEIGHT]);
-        const LOWEST: f32x4 = f32x4::from_array([-MAX_WEIGHT, Variance::FLOOR, -MAX_WEIGHT, -MAX_WEIGHT]);
-        let in_variance = |value: f32| f32x4::from_array([0.0, value, 0.0, 0.0]);
-        let restored = in_variance(forgetting);
-        let (kept, square) = (f32x4::ONE - restored, in_variance(self.curvature * (forgetting - 1.0)));
-        let linear = f32x4::from_array([self.mean, 0.0, self.trace, 0.0]);
-
-        let cells: &mut [Cell; 2] = row[..self.output + 2].last_chunk_mut().expect("the row has two cells");
-        let before = lanes(cells);
-        let u = f32x4::splat(before.to_array()[1]) * f32x4::splat(x);
-        let after = (before * kept + restored + u * (linear + u * square)).fast_min(HIGHEST).fast_max(LOWEST);
-        let after = (after ^ VARIANCE_MASK).to_array();
-        bytemuck::cast_mut::<_, [f32; 3]>(&mut cells[0]).copy_from_slice(&after[..3]);
-    }
 }
 
-/// Applies `steps`, which are in order of output, to the cells of one group. Those cells then
-/// forget at the given rate.
+/// Applies each group's steps, which are in order of output, to its cells. Those cells then forget
+/// at the group's rate.
 #[inline(always)]
-pub fn apply<R: Rule<Cell = Cell>>(store: &mut impl Store<R>, group: Group, steps: &[Step], forgetting: f32) {
-    let Some(width) = steps.last().map(|last| last.output + 2) else { return };
-    // With the count known, the steps stay in registers.
-    match *steps {
-        [step] => store.update(
-            Some(group),
-            width,
+pub fn apply<R: Rule<Cell = Cell>>(
+    store: &mut impl Store<R>,
+    example: Example<'_>,
+    outputs: usize,
+    steps: &[&[Step]; Group::COUNT],
+    forgetting: &[f32; Group::COUNT],
+) {
+    if outputs <= narrow::MAX_OUTPUTS {
+        return store.exclusive(
             #[inline(always)]
-            |x, row| step.apply(forgetting, x, row),
-        ),
-        [first, second] => store.update(
-            Some(group),
-            width,
-            #[inline(always)]
-            |x, row| {
-                first.apply(forgetting, x, row);
-                second.apply(forgetting, x, row);
-            },
-        ),
-        _ => store.update(
-            Some(group),
-            width,
-            #[inline(always)]
-            |x, row| {
-                for step in steps {
-                    step.apply(forgetting, x, row);
-                }
-            },
-        ),
+            |_, cells| narrow::step(cells.reborrow(), example, outputs, steps, forgetting),
+        );
+    }
+    for group in example.groups() {
+        wide::step(store, group, steps[group as usize], forgetting[group as usize]);
     }
 }
 
@@ -234,4 +140,80 @@ pub fn reopen<R: Rule<Cell = Cell>>(store: &mut impl Store<R>, outputs: usize, a
             cell.variance.set(cell.variance.get().max(doubt as f32));
         }
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Cell, Group, Step, Sums, narrow};
+    use crate::features::{Examples, Expander, Expansion, FeatureSettings, Statistics};
+    use crate::record::{BatchBuilder, RowHeader};
+    use crate::weights::{Feature, Table};
+
+    /// With a table of eight places, features often share a cell or lie side by side.
+    fn crowded_examples(rng: &mut fastrand::Rng) -> Examples {
+        let mut builder = BatchBuilder::default();
+        for line in 0..200 {
+            for _ in 0..rng.usize(..12) {
+                let field = builder.field(["a", "b", "c"][rng.usize(..3)]);
+                builder.string(field, ["x", "y", "3", "0.5", "two words"][rng.usize(..5)]);
+            }
+            builder.end_row(line, RowHeader::default());
+        }
+        let (batch, rules) = (builder.finish(), Expander::new(FeatureSettings::default(), 3, false, true));
+        let (statistics, plan, mut examples) =
+            (Statistics::new(10).unwrap(), rules.settings.plan(&batch), Examples::default());
+        batch.rows().for_each(|row| Expansion::<()>::default().expand(&rules, &statistics, &plan, row, &mut examples));
+        examples
+    }
+
+    fn parts(cell: &Cell) -> [f32; 3] {
+        [cell.mean, cell.variance.get(), cell.trace]
+    }
+
+    #[test]
+    fn vectors_sum_and_step_as_the_formulas_do_one_cell_at_a_time() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let is_near = |a: f32, b: f32| (a - b).abs() < 1e-4;
+        for outputs in 1..=11 {
+            let table = Table::<Cell>::new(3).unwrap();
+            let (mut table, all) = (table.lock(), Feature { index: 0, value: 1.0 });
+            let mut cells = table.cells_mut();
+            for example in crowded_examples(&mut rng).iter() {
+                cells.update(&[all], 24, |_, row| {
+                    for cell in row {
+                        (cell.mean, cell.trace) = (rng.f32() - 0.5, rng.f32() - 0.5);
+                        cell.variance.set(rng.f32());
+                    }
+                });
+                let mut expected: Vec<_> = cells.as_cells().row(all, 24).iter().map(parts).collect();
+                let mut sums = Sums::<false>::default();
+                sums.compute(&cells.as_cells(), example, outputs);
+                for (group, output) in Group::ALL.into_iter().flat_map(|group| (0..outputs).map(move |at| (group, at)))
+                {
+                    let term = |it: &Feature, part: usize| {
+                        expected[it.index as usize + output][part]
+                            * if part == 1 { it.value * it.value } else { it.value }
+                    };
+                    let [m, v, e] = [0, 1, 2].map(|part| example.group(group).iter().map(|it| term(it, part)).sum());
+                    let sum = sums.of(group, output);
+                    assert!(is_near(sum.mean, m) && is_near(sum.variance, v) && is_near(sum.trace, e), "{outputs}");
+                }
+                if outputs > narrow::MAX_OUTPUTS {
+                    continue;
+                }
+                let step = |output| Step { output, mean: rng.f32(), trace: rng.f32(), curvature: 0.01 * rng.f32() };
+                let (steps, q): (Vec<_>, _) = ((0..outputs).map(step).collect(), 0.1);
+                narrow::step(cells.reborrow(), example, outputs, &[&steps[..]; Group::COUNT], &[q; Group::COUNT]);
+                for (feature, step) in example.features().iter().flat_map(|it| steps.iter().map(move |step| (it, step)))
+                {
+                    let [mean, s, trace] = &mut expected[feature.index as usize + step.output];
+                    let u = *s * feature.value;
+                    (*mean, *trace, *s) = (*mean + u * step.mean, *trace + u * step.trace, *s - u * u * step.curvature);
+                    *s += q * (1.0 - *s);
+                }
+                let found = cells.as_cells().row(all, 24).iter().flat_map(parts);
+                assert!(found.zip(expected.into_iter().flatten()).all(|(a, b)| is_near(a, b)), "{outputs}");
+            }
+        }
+    }
 }

@@ -253,12 +253,7 @@ impl<const ONE: bool> Rule for Classifier<ONE> {
             store.read(|_, cells| self.sum(cells, example, width, scratch));
         }
         self.plan_steps(lesson, weight, scratch);
-        for group in Group::ALL {
-            let steps = if ONE { &[Step { output: 0, ..scratch.steps[0] }] } else { &scratch.steps[..] };
-            if !example.group(group).is_empty() {
-                cells::apply(store, group, steps, forgetting[group as usize]);
-            }
-        }
+        cells::apply(store, example, if ONE { 1 } else { width }, &[&scratch.steps[..]; Group::COUNT], &forgetting);
         false
     }
 

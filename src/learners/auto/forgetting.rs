@@ -48,8 +48,9 @@ impl Forgetting {
         max_rate: f64,
     ) -> [f32; Group::COUNT] {
         let mut forgotten = [0.0; Group::COUNT];
-        for (group, rate) in Group::ALL.into_iter().zip(&mut self.0) {
-            if group != Group::Unseen && !example.group(group).is_empty() {
+        for group in example.groups() {
+            if group != Group::Unseen {
+                let rate = &mut self.0[group as usize];
                 let (mut agreement, mut square) = (0.0, 0.0);
                 for (output, error) in errors.iter().enumerate() {
                     let trace = f64::from(sums.of(group, output).trace);

@@ -17,8 +17,10 @@ mod forgetting;
 mod importance;
 mod jumps;
 mod mixer;
+mod narrow;
 mod per_output;
 mod regressor;
+mod wide;
 
 pub use classifier::Classifier;
 pub use regressor::Regressor;

@@ -225,10 +225,9 @@ impl Rule for Regressor {
         let other_variance = (totals.variance - f64::from(bins.variance + crosses.variance)).max(0.0);
         let handover = f64::from(bins.mean + crosses.mean) * h.min(30.0 / (plan.count * other_variance));
         let outside_bins = Step { mean: Step::new(0, h * plan.error + handover, h, totals).mean, ..step };
-        for group in Group::ALL {
-            let step = if LOCAL_GROUPS.contains(&group) { step } else { outside_bins };
-            cells::apply(store, group, &[step], plan.forgetting[group as usize]);
-        }
+        let steps = Group::ALL
+            .map(|group| std::slice::from_ref(if LOCAL_GROUPS.contains(&group) { &step } else { &outside_bins }));
+        cells::apply(store, example, 1, &steps, &plan.forgetting);
         false
     }
 

@@ -5,7 +5,7 @@ mod strings;
 use hashbrown::HashTable;
 use unicode_normalization::UnicodeNormalization;
 
-use super::batch::{Field, Item, RowEnds, kind};
+use super::batch::{Item, LISTS, RowEnds, ends_of, kind, list_of};
 use super::{Batch, Fault, FaultCode, FieldId, KeySet, Number, Row, Value, hash, words};
 
 /// All of a row but its features.
@@ -39,9 +39,6 @@ impl RowHeader<'_> {
 }
 
 /// Builds a [`Batch`]: add a row's values, then end or abandon the row.
-///
-/// A row's categories are put first and its small integers next, so that whoever reads it meets long runs of
-/// one kind whatever the order of its keys.
 #[derive(Default)]
 pub struct BatchBuilder {
     batch: Batch,
@@ -49,10 +46,7 @@ pub struct BatchBuilder {
     field_ids: HashTable<(u64, FieldId)>,
     /// The length of `batch.extra` when the last row ended.
     extra_end: usize,
-    /// The row's small integers, and its other values that are not categories.
-    integers: Vec<Item>,
-    others: Vec<Item>,
-    /// Its categories without words, each of which counts once.
+    /// The row's categories without words, each of which counts once.
     bagged: KeySet,
     scratch: String,
 }
@@ -69,17 +63,14 @@ impl BatchBuilder {
     pub fn with_capacity(values: usize) -> Self {
         const USUAL_FIELDS: usize = 56;
         let batch = Batch {
-            fields: Vec::with_capacity(USUAL_FIELDS),
+            field_hashes: Vec::with_capacity(USUAL_FIELDS),
             field_names: String::with_capacity(USUAL_FIELDS * 8),
-            items: Vec::with_capacity(values),
+            name_ends: Vec::with_capacity(USUAL_FIELDS),
+            // Room that is never written costs no memory.
+            items: [values, values, values / 2, 0].map(Vec::with_capacity),
             ..Batch::default()
         };
-        Self {
-            batch,
-            field_ids: HashTable::with_capacity(USUAL_FIELDS),
-            integers: Vec::with_capacity(USUAL_FIELDS),
-            ..Self::default()
-        }
+        Self { batch, field_ids: HashTable::with_capacity(USUAL_FIELDS), ..Self::default() }
     }
 
     /// Makes the batch keep the text behind its hashes, for explanations.
@@ -103,11 +94,16 @@ impl BatchBuilder {
     fn add_field(&mut self, name: &str, hash: u64) -> FieldId {
         let field = if words::is_composed(name) {
             self.batch.field_names.push_str(name);
-            self.batch.fields.push(Field { hash, name_end: self.batch.field_names.len() as u32 });
-            FieldId(self.batch.fields.len() as u32 - 1)
+            self.batch.name_ends.push(self.batch.field_names.len() as u32);
+            self.batch.field_hashes.push(hash);
+            FieldId(self.batch.field_count() as u32 - 1)
         } else {
             self.field(&name.nfc().collect::<String>())
         };
+        if self.field_ids.len() == self.field_ids.capacity() {
+            // Sparse rows bring thousands, and a table that is nearly full is slow.
+            self.field_ids.reserve(7 * self.field_ids.len().min(1 << 12), |known| known.0);
+        }
         self.field_ids.insert_unique(hash, (hash, field), |known| known.0);
         field
     }
@@ -128,17 +124,23 @@ impl BatchBuilder {
         self.push(field, kind::INTEGER, value as u32);
     }
 
+    /// Adds one that came as a JSON string. The same as [`Self::string`], but quicker.
+    #[inline(always)]
+    pub fn quoted_integer(&mut self, field: FieldId, value: i32) {
+        self.push(field, kind::INTEGER | kind::QUOTED, value as u32);
+    }
+
     /// Adds lower-case ASCII letters and digits, with at least one letter. The same as
     /// [`Self::string`], but quicker, and it keeps no spelling.
     #[inline(always)]
     pub fn plain_word(&mut self, field: FieldId, word: &[u8]) {
-        self.push(field, kind::WORD, hash::value(word));
+        self.push(field, kind::WORD, hash::short_value(word));
     }
 
     /// Adds ASCII text. The same as [`Self::category`], but quicker, and it keeps no spelling.
     #[inline(always)]
     pub fn ascii_category(&mut self, field: FieldId, text: &[u8]) {
-        self.push_category(field, hash::value(text));
+        self.push_category(field, hash::short_value(text));
     }
 
     /// Adds a number.
@@ -162,19 +164,22 @@ impl BatchBuilder {
     /// Adds all the values of a row of another batch.
     pub fn copy_values(&mut self, row: Row<'_>) {
         let source = row.batch();
-        for &item in row.items() {
-            let hash = source.field_hash(item.field());
-            // Batches of one stream mostly number their fields alike.
-            let field = match self.batch.fields.get(item.field().index()) {
-                Some(same_place) if same_place.hash == hash => item.field(),
-                _ => self.known_field(hash).unwrap_or_else(|| self.add_field(source.field_name(item.field()), hash)),
-            };
-            match source.extra_of(item) {
-                [] => self.push(field, item.kind(), item.payload),
-                extra => {
-                    self.push(field, item.kind(), self.batch.extra.len() as u32);
+        for (list, items) in row.items().into_iter().enumerate() {
+            for &item in items {
+                let hash = source.field_hash(item.field());
+                // Batches of one stream mostly number their fields alike.
+                let field = match self.batch.field_hashes.get(item.field().index()) {
+                    Some(&same_place) if same_place == hash => item.field(),
+                    _ => {
+                        self.known_field(hash).unwrap_or_else(|| self.add_field(source.field_name(item.field()), hash))
+                    }
+                };
+                let mut payload = item.payload;
+                if let extra @ [_, ..] = source.extra_of(item) {
+                    payload = self.batch.extra.len() as u32;
                     self.batch.extra.extend_from_slice(extra);
                 }
+                self.batch.items[list].push(Item::new(field, item.kind(), payload));
             }
         }
     }
@@ -182,6 +187,7 @@ impl BatchBuilder {
     /// Adds a category that has no words.
     #[inline]
     pub fn category(&mut self, field: FieldId, text: &str) {
+        let text = text.trim();
         if !text.is_empty() {
             let exact = self.exact_hash(text);
             self.push_category(field, exact);
@@ -199,10 +205,6 @@ impl BatchBuilder {
     #[inline]
     pub fn end_row(&mut self, line: u64, header: RowHeader<'_>) {
         let batch = &mut self.batch;
-        batch.items.append(&mut self.integers);
-        if !self.others.is_empty() {
-            batch.items.append(&mut self.others);
-        }
         self.bagged.clear();
         batch.labels_and_ids.push_str(header.label);
         let label = batch.labels_and_ids.len() as u32;
@@ -210,7 +212,7 @@ impl BatchBuilder {
         batch.rows.push(RowEnds {
             line_offset: (line - batch.first_line) as u32,
             weight: header.weight,
-            items: batch.items.len() as u32,
+            items: ends_of(&batch.items),
             label,
             id: batch.labels_and_ids.len() as u32,
         });
@@ -219,10 +221,9 @@ impl BatchBuilder {
 
     /// Drops the values added since the last row ended.
     pub fn abandon_row(&mut self) {
-        self.batch.items.truncate(self.batch.rows.last().map_or(0, |row| row.items as usize));
+        let ends = self.batch.rows.last().map_or([0; LISTS], |row| row.items);
+        self.batch.items.iter_mut().zip(ends).for_each(|(list, end)| list.truncate(end as usize));
         self.batch.extra.truncate(self.extra_end);
-        self.integers.clear();
-        self.others.clear();
         self.bagged.clear();
     }
 
@@ -257,13 +258,7 @@ impl BatchBuilder {
 
     #[inline(always)]
     fn push(&mut self, field: FieldId, kind: u32, payload: u32) {
-        let item = Item { head: field.0 << kind::BITS | kind, payload };
-        match kind {
-            kind::WORD | kind::CATEGORY => self.batch.items.push(item),
-            // Quotes must not change the order, or they would change the rounding.
-            _ if kind & !kind::QUOTED == kind::INTEGER => self.integers.push(item),
-            _ => self.others.push(item),
-        }
+        self.batch.items[list_of(kind)].push(Item::new(field, kind, payload));
     }
 
     #[inline(always)]

@@ -22,7 +22,11 @@ impl BatchBuilder {
 
     #[inline(never)]
     fn push_other_string(&mut self, field: FieldId, text: &str, quoted: u32) {
-        if let Some(number) = spells_number(text).then(|| Number::parse(text)).flatten() {
+        if let trimmed = text.trim()
+            && trimmed.len() < text.len()
+        {
+            self.push_string(field, trimmed, quoted);
+        } else if let Some(number) = spells_number(text).then(|| Number::parse(text)).flatten() {
             self.push_number(field, number, quoted);
         } else if let Some(moment) = Moment::parse(text) {
             self.push_moment(field, &moment);
@@ -67,7 +71,9 @@ impl BatchBuilder {
             |token, kind| extra.push(Token::new(token, kind).0),
         );
         if let Some(spellings) = &mut self.batch.spellings {
-            words::split(&self.scratch, |token, _| drop(spellings.insert(hash::value(token), token.to_owned())));
+            let spell =
+                |token: &[u8], _| drop(spellings.insert(hash::value(token), String::from_utf8_lossy(token).into()));
+            words::split(&self.scratch, spell);
         }
         let tokens = &extra[start + 2..];
         if tokens.first() == Some(&(exact | TokenKind::Word as u32)) {
@@ -78,13 +84,15 @@ impl BatchBuilder {
         self.push(field, if is_phrase { kind::PHRASE } else { kind::CODE }, start as u32);
     }
 
-    /// An accent is the same whether it is a character of its own or part of the letter.
+    /// An accent is the same whether it is a character of its own or part of the letter, and a space
+    /// whether or not a line may break at it.
     #[inline]
     pub(super) fn exact_hash(&mut self, text: &str) -> u32 {
-        if words::is_composed(text) {
+        const FIXED_SPACES: [char; 3] = ['\u{a0}', '\u{2007}', '\u{202f}'];
+        if text.is_ascii() || (words::is_composed(text) && !text.contains(FIXED_SPACES)) {
             return self.hash_value(text);
         }
-        self.hash_value(&text.nfc().collect::<String>())
+        self.hash_value(&text.nfc().map(|c| if FIXED_SPACES.contains(&c) { ' ' } else { c }).collect::<String>())
     }
 }
 

@@ -4,9 +4,8 @@ use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use crate::cpu::vectorised;
 use crate::features::{FeatureSettings, covers};
-use crate::record::{Batch, FieldId, Value, excerpt};
+use crate::record::{Batch, Item, Value, excerpt};
 
 /// The most names tracked from learning, and again from predicting.
 const MAX_NAMES: usize = 1000;
@@ -34,10 +33,11 @@ struct Tally {
 impl Tally {
     #[inline(always)]
     fn add_number(&mut self, number: f64) {
+        let bounded = number.clamp(-1e100, 1e100);
         if self.numbers == 0.0 {
-            (self.origin, self.smallest, self.largest) = (number.clamp(-1e100, 1e100), number, number);
+            (self.origin, self.smallest, self.largest) = (bounded, number, number);
         }
-        let distance = (number - self.origin).clamp(-1e100, 1e100);
+        let distance = bounded - self.origin;
         self.numbers += 1.0;
         self.sum += distance;
         self.sum_of_squares += distance * distance;
@@ -75,43 +75,44 @@ pub struct FieldSummary {
 }
 
 impl FieldSummary {
-    pub fn of(batch: &Batch, rows: impl Iterator<Item = usize>) -> Self {
-        vectorised(
-            #[inline(always)]
-            || Self::tally(batch, rows),
-        )
-    }
-
-    #[inline(always)]
-    fn tally(batch: &Batch, rows: impl Iterator<Item = usize>) -> Self {
-        let mut summary = Self { rows: 0, tallies: vec![Tally::default(); batch.field_count()] };
-        // Each field's count of rows, and the last of them, since the members of an array count once.
-        let mut counts = vec![(0u32, 0u32); batch.field_count()];
-        for row in rows {
-            summary.rows += 1;
-            let (mut values, row, tallies) = (batch.row(row).values(), summary.rows as u32, &mut summary.tallies[..]);
-            let mut count = |field: FieldId| {
-                let (rows, last_row) = &mut counts[field.index()];
-                (*rows, *last_row) = (*rows + u32::from(*last_row != row), row);
-                field.index()
-            };
-            for (field, _) in values.categories(|_| true) {
-                count(field);
+    pub fn of(batch: &Batch, rows: impl Iterator<Item = usize> + Clone) -> Self {
+        let mut summary = Self::counts_of(batch, rows.clone());
+        let tallies = &mut summary.tallies[..];
+        for lists in rows.map(|row| batch.row(row).lists()) {
+            for item in lists.integers {
+                tallies[item.field().index()].add_number(item.integer().into());
             }
-            for (field, number) in values.integers(true, |_| true) {
-                tallies[count(field)].add_number(number.into());
+            for &item in lists.floats {
+                tallies[item.field().index()].add_number(batch.float(item));
             }
-            loop {
-                values.floats(true, |_| true).for_each(|(field, number)| tallies[count(field)].add_number(number));
-                match values.next() {
-                    Some((field, Value::Number { number, .. })) => tallies[count(field)].add_number(number.value),
-                    Some((field, _)) => _ = count(field),
-                    None => break,
+            for &item in lists.others {
+                if let Value::Number { number, .. } = batch.value(item) {
+                    tallies[item.field().index()].add_number(number.value);
                 }
             }
         }
-        summary.tallies.iter_mut().zip(counts).for_each(|(tally, (rows, _))| tally.rows = rows.into());
         summary
+    }
+
+    /// Without the moments of numbers.
+    pub fn counts_of(batch: &Batch, rows: impl Iterator<Item = usize>) -> Self {
+        // Each field's count of rows, and the last of them, since the members of an array count once.
+        let (mut counts, mut number) = (vec![(0u32, 0u32); batch.field_count()], 0);
+        for lists in rows.map(|row| batch.row(row).lists()) {
+            number += 1;
+            let mut count = |items: &[Item]| {
+                for item in items {
+                    let (rows, last_row) = &mut counts[item.field().index()];
+                    (*rows, *last_row) = (*rows + u32::from(*last_row < number), number);
+                }
+            };
+            count(lists.categories);
+            count(lists.integers);
+            count(lists.floats);
+            count(lists.others);
+        }
+        let tally = |(rows, _): (u32, _)| Tally { rows: rows.into(), ..Tally::default() };
+        Self { rows: number.into(), tallies: counts.into_iter().map(tally).collect() }
     }
 }
 

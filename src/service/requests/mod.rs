@@ -21,6 +21,7 @@ pub use report::Report;
 
 use super::family::other_content;
 use super::{Code, Error, Result, Service, blocking};
+use crate::cpu::note_hurry;
 use crate::formats::{Decoded, Decoder};
 use crate::learners::Task;
 use crate::record::Fault;
@@ -28,7 +29,7 @@ use crate::record::Fault;
 /// A body this small is handled on the thread that received it.
 const INLINE_BYTES: usize = 16 << 10;
 /// How many of a stream's entries may be in the log's hands at once.
-const ENTRIES_IN_FLIGHT: usize = 4;
+const ENTRIES_IN_FLIGHT: usize = 8;
 
 /// What a request does with its examples.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -75,6 +76,9 @@ impl Service {
     pub async fn handle_document(self: &Arc<Self>, job: Job, body: Bytes) -> Result<Vec<u8>> {
         let (job, outputs) = self.start(job)?;
         let is_inline = body.len() * outputs.div_ceil(16) <= INLINE_BYTES && !job.decoder.keeps_spellings;
+        if is_inline && matches!(job.action, Action::Predict | Action::Remember) {
+            note_hurry();
+        }
         let (service, prepared_job) = (self.clone(), job.clone());
         let prepare = move || {
             let decoded = prepared_job.decoder.decode_document(&body);
@@ -92,7 +96,7 @@ impl Service {
                 Some(document.is_array),
             )
         };
-        let prepared = if is_inline { prepare()? } else { self.pipeline.compute(prepare).await? };
+        let prepared = if is_inline { prepare()? } else { Pipeline::compute(prepare).await? };
         let report = match prepared {
             Prepared::Answered(report) => report,
             write => self.report(job.clone(), Session::new(&job).submit(write).await, is_inline).await?,

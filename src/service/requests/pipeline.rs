@@ -19,15 +19,18 @@ use crate::service::{Code, Error, Result, joined};
 
 /// How much input all streams together may have between being read and being answered.
 const BYTES_IN_FLIGHT: usize = 24 << 20;
+/// A stream may have a chunk for each core, and this many more, so that no step waits for a late one.
+const CHUNKS_AHEAD: usize = 4;
 /// A blocking source is read in pieces that stay in the processor's cache.
 const PIECE_BYTES: usize = 256 << 10;
 /// A table's dialect is settled from the rows so far once its stream has been quiet this long.
 const QUIET: Duration = Duration::from_millis(500);
 
-/// Starts bulk work on a thread of low priority.
+/// Queues bulk work for a thread of low priority, of which each core has one.
 ///
 /// Otherwise it would take turns with the threads that hold a model's locks, and both learning and
-/// single predictions would wait for whole time slices.
+/// single predictions would wait for whole time slices. A thread that ends one job takes the next at
+/// once: one that had to be woken is often put on a busy core while another is idle.
 fn start_bulk<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
     static THREADS: LazyLock<Runtime> = LazyLock::new(|| {
         // Only on Linux does a thread have a priority of its own.
@@ -35,32 +38,28 @@ fn start_bulk<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> J
             #[cfg(target_os = "linux")]
             let _ = rustix::process::nice(10);
         };
-        let threads = Builder::new_current_thread().thread_name("bulk").on_thread_start(yield_to_others).build();
-        threads.expect("a runtime without drivers needs nothing from the system")
+        let mut threads = Builder::new_current_thread();
+        threads.max_blocking_threads(cores()).thread_name("bulk").on_thread_start(yield_to_others);
+        threads.build().expect("a runtime without drivers needs nothing from the system")
     });
     THREADS.spawn_blocking(work)
 }
 
-/// The cores and the memory that all bulk work shares.
+/// The memory that all bulk work shares.
 #[derive(Clone)]
 pub struct Pipeline {
-    workers: Arc<Semaphore>,
     bytes: Arc<Semaphore>,
 }
 
 impl Default for Pipeline {
     fn default() -> Self {
-        Self { workers: Arc::new(Semaphore::new(cores())), bytes: Arc::new(Semaphore::new(BYTES_IN_FLIGHT)) }
+        Self { bytes: Arc::new(Semaphore::new(BYTES_IN_FLIGHT)) }
     }
 }
 
 /// A chunk's share of the memory for streams. Drop it when the chunk is done with.
 pub type Share = OwnedSemaphorePermit;
 type Started<T> = Result<(JoinHandle<T>, Share)>;
-
-async fn acquire(semaphore: &Arc<Semaphore>, count: usize) -> OwnedSemaphorePermit {
-    semaphore.clone().acquire_many_owned(count as u32).await.expect("the semaphores are never closed")
-}
 
 impl Pipeline {
     /// The most rows that a chunk should have if each is answered with this many probabilities.
@@ -71,9 +70,8 @@ impl Pipeline {
     }
 
     /// Runs heavy work once a core is free for it.
-    pub async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
-        let core = acquire(&self.workers, 1).await;
-        joined(start_bulk(move || (work(), drop(core)).0)).await
+    pub async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+        joined(start_bulk(work)).await
     }
 
     /// Gives `work` of each decoded chunk of `input`, of at most `max_rows()` rows.
@@ -92,7 +90,7 @@ impl Pipeline {
         M: Fn() -> usize + Send + 'static,
         W: Fn(Decoded) -> T + Send + Sync + 'static,
     {
-        let (sender, receiver) = mpsc::channel(cores() + 1);
+        let (sender, receiver) = mpsc::channel(cores() + CHUNKS_AHEAD);
         tokio::spawn(self.clone().cut(Arc::new(decoder), input, max_rows, Arc::new(work), sender));
         stream::unfold(receiver, async |mut receiver| {
             let finished = match receiver.recv().await? {
@@ -117,10 +115,10 @@ impl Pipeline {
                 biased;
                 slot = sender.reserve(), if framer.ready_bytes() > 0 => {
                     let (Ok(slot), Some(chunk)) = (slot, framer.take(max_rows())) else { return };
-                    let share = acquire(&self.bytes, chunk.size().clamp(1 << 10, BYTES_IN_FLIGHT / 2)).await;
-                    let (core, decoder, work) = (acquire(&self.workers, 1).await, decoder.clone(), work.clone());
-                    let task = start_bulk(move || (work(decoder.decode(&chunk)), drop(core)).0);
-                    slot.send(Ok((task, share)));
+                    let size = chunk.size().clamp(1 << 10, BYTES_IN_FLIGHT / 2) as u32;
+                    let share = self.bytes.clone().acquire_many_owned(size).await.expect("the semaphore is never closed");
+                    let (decoder, work) = (decoder.clone(), work.clone());
+                    slot.send(Ok((start_bulk(move || work(decoder.decode(&chunk))), share)));
                 }
                 bytes = input.next(), if end.is_none() && framer.ready_bytes() < Framer::CHUNK_BYTES => {
                     end = match bytes {

@@ -74,7 +74,7 @@ impl Service {
         let options = job.answers.unwrap_or_default();
         if matches!(job.action, Action::Predict | Action::Remember) {
             self.telemetry.count_predicted(&job.model, batch.len());
-            let summary = FieldSummary::of(&batch, 0..batch.len());
+            let summary = FieldSummary::counts_of(&batch, 0..batch.len());
             member.fields.lock().predicted(&batch, &summary);
         }
         if matches!(job.action, Action::Predict | Action::Features) || batch.is_empty() {

@@ -1,17 +1,23 @@
 //! What the processor offers: its cores, turns on them, and vector instructions that are chosen at
 //! run time.
 
+mod turns;
+
 use std::sync::LazyLock;
 
-#[cfg(target_arch = "x86_64")]
 use fearless_simd::Level;
+pub use turns::{give_way, note_hurry, take_short_turns};
 
 /// With this variable set, only the instructions of the oldest processors are used.
 pub const BASELINE_VARIABLE: &str = "LEARND_NO_AVX2";
 
-#[cfg(target_arch = "x86_64")]
-static LEVEL: LazyLock<Level> =
-    LazyLock::new(|| if std::env::var_os(BASELINE_VARIABLE).is_some() { Level::baseline() } else { Level::new() });
+/// The vector instructions to use, for `fearless_simd::dispatch!`.
+#[inline(always)]
+pub fn level() -> Level {
+    static LEVEL: LazyLock<Level> =
+        LazyLock::new(|| if std::env::var_os(BASELINE_VARIABLE).is_some() { Level::baseline() } else { Level::new() });
+    *LEVEL
+}
 
 /// The number of cores that this process may use.
 pub fn cores() -> usize {
@@ -30,29 +36,19 @@ pub fn share_out<J>(jobs: impl Iterator<Item = J> + Send, threads: usize, work: 
     });
 }
 
-/// Asks for this thread to be run in short turns. Linux, from 6.12, then lets it interrupt bulk
-/// work as it wakes, which halves the slowest answers on a busy machine. Its share stays the same.
+/// Asks the processor to start loading `place`, which hides most of the wait for memory.
+///
+/// It goes to the second-level cache, which can wait for more lines at once than the first.
+#[inline(always)]
 #[allow(unsafe_code)]
-pub fn take_short_turns() {
-    #[cfg(target_os = "linux")]
-    // SAFETY: the call takes no pointer.
-    if unsafe { libc::sched_getscheduler(0) } == libc::SCHED_OTHER
-        && let Ok(sched_nice @ 0..) = rustix::process::getpriority_process(None)
-    {
-        let request = libc::sched_attr {
-            size: size_of::<libc::sched_attr>() as u32,
-            sched_policy: libc::SCHED_OTHER as u32,
-            // The threads that this one starts do the bulk work.
-            sched_flags: libc::SCHED_FLAG_RESET_ON_FORK as u64,
-            sched_nice,
-            sched_priority: 0,
-            sched_runtime: 100_000,
-            sched_deadline: 0,
-            sched_period: 0,
-        };
-        // SAFETY: the call only reads `request`, which states its own size.
-        unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const request, 0) };
+pub fn prefetch<T>(place: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, whatever the address, and every x86-64 processor has SSE.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(place.cast(), std::arch::x86_64::_MM_HINT_T1);
     }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = place;
 }
 
 /// Runs `work` compiled for AVX2 if the processor has it. Mark it, and all that it calls in its
@@ -62,7 +58,7 @@ pub fn take_short_turns() {
 #[inline(always)]
 pub fn vectorised<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(target_arch = "x86_64")]
-    if let Some(avx2) = LEVEL.as_avx2() {
+    if let Some(avx2) = level().as_avx2() {
         return fearless_simd::Simd::vectorize(avx2, work);
     }
     baseline(work)
