@@ -21,15 +21,21 @@ pub(super) fn end(row: &str, delimiter: u8, start: usize, position: usize) -> Re
     Ok(row.len() - rest.len())
 }
 
-/// All the cells of a row.
-pub(super) fn split(row: &str, delimiter: u8) -> Result<Vec<Cow<'_, str>>, Fault> {
-    let (mut cells, mut start) = (Vec::new(), 0);
-    while start <= row.len() {
-        let end = end(row, delimiter, start, cells.len())?;
-        cells.push(text(&row[start..end]));
-        start = end + 1;
-    }
-    Ok(cells)
+/// Each cell of a row, up to the first that is an error.
+pub(super) fn split(row: &str, delimiter: u8) -> impl Iterator<Item = Result<Cow<'_, str>, Fault>> {
+    let mut next = 0;
+    (0..).map_while(move |position| {
+        let start = Some(next).filter(|&start| start <= row.len())?;
+        let end = end(row, delimiter, start, position);
+        next = end.as_ref().map_or(usize::MAX, |end| end + 1);
+        Some(end.map(|end| text(&row[start..end])))
+    })
+}
+
+/// How many cells a row has, and how many up to the last that is not empty.
+pub(super) fn count(row: &str, delimiter: u8) -> Result<(usize, usize), Fault> {
+    split(row, delimiter)
+        .try_fold((0, 0), |(all, filled), cell| Ok((all + 1, if cell?.is_empty() { filled } else { all + 1 })))
 }
 
 /// A cell, unquoted and without the white space around it.

@@ -42,7 +42,7 @@ pub(super) fn rows(sample: &[u8], delimiter: u8, is_end: bool) -> impl Iterator<
         (end, next_line) = (end + found.consumed, next_line + found.lines);
         // A row that is not UTF-8 is refused later. Here only its shape counts.
         let cells = match std::str::from_utf8(bytes) {
-            Ok(text) => cells::split(text, delimiter).unwrap_or_default(),
+            Ok(text) => cells::split(text, delimiter).collect::<Result<_, _>>().unwrap_or_default(),
             Err(_) => bytes.split(|&byte| byte == delimiter).map(String::from_utf8_lossy).collect(),
         };
         Some(SampleRow { end, next_line, bytes, cells })

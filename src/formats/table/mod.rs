@@ -9,8 +9,6 @@ mod dialect;
 mod header;
 mod numbers;
 
-use std::borrow::Cow;
-
 pub(super) use dialect::Dialect;
 use header::Role;
 
@@ -46,21 +44,19 @@ impl<'a> Parser<'a> {
 
     fn row(&mut self, line: u64, record: &[u8]) -> Result<(), Fault> {
         let (Dialect { columns, delimiter, header, .. }, row) = (self.dialect, tokens::utf8(record)?);
-        let is_blank = |cells: &[Cow<'_, str>]| cells.iter().all(|cell| cell.is_empty());
         let may_be_blank = record.iter().all(|&byte| byte == *delimiter || byte == b'"' || byte.is_ascii_whitespace());
         // Files that were joined with `cat` repeat their header.
-        if (may_be_blank && is_blank(&cells::split(row, *delimiter)?)) || (record == &header[..] && columns.len() > 1) {
+        if (may_be_blank && cells::count(row, *delimiter)?.1 == 0) || (record == &header[..] && columns.len() > 1) {
             return Ok(());
         }
         let read = self.cells(row);
         if !matches!(read, Ok(true)) {
             // A wrong number of cells comes first, since it may be why one of them is wrong.
-            let cells = cells::split(row, *delimiter)?;
-            if !cells.get(columns.len()..).is_some_and(is_blank) {
+            let (count, filled) = cells::count(row, *delimiter)?;
+            if count < columns.len() || filled > columns.len() {
                 return Err(invalid(format!(
-                    "the row has {} cells and the header {}; put a cell that holds {:?} in double quotes, \
+                    "the row has {count} cells and the header {}; put a cell that holds {:?} in double quotes, \
                      and keep empty cells",
-                    cells.len(),
                     columns.len(),
                     char::from(*delimiter)
                 )));

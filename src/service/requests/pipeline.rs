@@ -18,7 +18,7 @@ use crate::formats::{Decoded, Decoder, Framer, TooMuchExpansion};
 use crate::service::{Code, Error, Result, joined};
 
 /// How much input all streams together may have between being read and being answered.
-const BYTES_IN_FLIGHT: usize = 24 << 20;
+const BYTES_IN_FLIGHT: usize = 16 << 20;
 /// A stream may have a chunk for each core, and this many more, so that no step waits for a late one.
 const CHUNKS_AHEAD: usize = 4;
 /// A blocking source is read in pieces that stay in the processor's cache.
