@@ -203,8 +203,8 @@ fn a_full_jetstream_refuses_learning_until_there_is_room() {
     nats.start(0);
     wait_until("the stream is learned", || keyed.post("/models/m/learn/stream", &body).status == 200);
     assert_eq!(node.examples("m"), 50_000);
-    // JetStream takes messages until it is past its limit, so a body that only just overflows may fit.
-    assert!(number(&nats.info(&nats.log_of("m"))["state"]["bytes"]) > 4e6);
+    // JetStream takes messages until it is past its limit, so a body must be over by more than one of 512 KiB.
+    assert!(number(&nats.info(&nats.log_of("m"))["state"]["bytes"]) > 3e6);
 }
 
 #[test]

@@ -189,7 +189,7 @@ fn a_full_disk_refuses_learning_until_there_is_room() {
     run(format!("mkdir {data} && mount -t tmpfs -o size=8m tmpfs {data} && head -c 6m /dev/zero > {data}/filler"));
     server.start();
     server.create("m", spec());
-    let stream = lines(&examples("binary", 25_000, 1));
+    let stream = lines(&examples("binary", 60_000, 1));
     let send = |server: &Server| server.with("idempotency-key", "k").post("/models/m/learn/stream", &stream);
     send(&server).problem(507, "disk_full", &[]);
     server.send("GET", "/readyz", "").expect(503);
@@ -199,7 +199,7 @@ fn a_full_disk_refuses_learning_until_there_is_room() {
     wait_until("the server is ready again", || server.send("GET", "/readyz", "").status == 200);
     send(&server).expect(200);
     server.crash_and_restart();
-    assert_eq!(server.examples("m"), 25_000);
+    assert_eq!(server.examples("m"), 60_000);
     server.kill();
     run(format!("umount {data}"));
 }
