@@ -37,7 +37,9 @@ def main() -> None:
     for case in (case for case in cases(bench) if args.only.search(case.name)):
         pairs = [(case.ours(), case.peer() if case.peer else None) for _ in range(args.runs)]
         ours, peers = median([pair[0] for pair in pairs]), [pair[1] for pair in pairs if pair[1]]
-        ratio = f"{ours.value / statistics.median(peer.value for peer in peers):.2f}x" if peers else ""
+        # A shared machine's speed drifts, so each run is held against the one beside it.
+        ratios = [own.value / peer.value for own, peer in pairs if peer]
+        ratio = f"{statistics.median(ratios):.2f}x ({min(ratios):.1f} to {max(ratios):.1f})" if ratios else ""
         print(f"| {case.name} | {ours} | {median(peers) if peers else ''} | {ratio} | {case.target} |", flush=True)
 
 

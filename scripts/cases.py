@@ -63,6 +63,9 @@ def cases(bench: Bench) -> Iterator[Case]:
     yield Case("Task multilabel, from LIBSVM", learn("small.libsvm", {"task": "multilabel"}), vw("small.vw"))
     for extension in ["vw", "csv", "libsvm"]:
         yield Case(f"Format {extension} to /learn/stream", learn(f"small.{extension}"), vw("small.vw"))
+    yield Case("One-hot LIBSVM, a million rows", learn("click.libsvm"), vw())
+    for extension in ["libsvm", "vw"]:
+        yield Case(f"Weighted terms as {extension}", learn(f"terms.{extension}"), vw("terms.vw"))
     yield Case("Format NDJSON in gzip", learn("small.ndjson.gz"), vw("small.vw.gz", "--compressed"))
     yield Case(
         "Crosses, 13 by 26",

@@ -53,6 +53,17 @@ def vector_rows(count: int) -> Iterator[Row]:
         yield int(rng.logistic() < 2 * vector @ direction), {"embedding": np.round(vector, 6).tolist()}
 
 
+def term_rows(count: int) -> Iterator[Row]:
+    """Documents as weighted terms, as in RCV1: about 75 of 50,000, each named by its rank."""
+    rng = np.random.default_rng(5)
+    for _ in range(count):
+        ranks = np.unique(np.floor(50_000 ** rng.random(85)).astype(int))
+        weights = np.log1p(ranks) * rng.uniform(1, 2, len(ranks))
+        weights = np.round(weights / np.linalg.norm(weights), 7)
+        label = int(rng.logistic() < 4 * weights @ np.sin(ranks))
+        yield label, {"terms": dict(zip(ranks.tolist(), weights.tolist(), strict=True))}
+
+
 def reshaped(rows: Iterable[Row], how: str) -> Iterator[Row]:
     pick = random.Random(4)
     for label, features in rows:
@@ -68,11 +79,17 @@ def json_line(label: int, features: dict[str, Any]) -> str:
     return json.dumps({"features": features, "label": label}, separators=(",", ":"), ensure_ascii=False)
 
 
+def pairs(cells: dict[int, Any]) -> str:
+    return " ".join(f"{index}:{value}" for index, value in sorted(cells.items()))
+
+
 def vw_line(label: int, features: dict[str, Any]) -> str:
     if "text" in features:
         return f"{label} |text {features['text']}"
     if "embedding" in features:
-        return f"{label or -1} |e " + " ".join(f"{at}:{value}" for at, value in enumerate(features["embedding"]))
+        return f"{label or -1} |e {pairs(dict(enumerate(features['embedding'])))}"
+    if "terms" in features:
+        return f"{label or -1} | {pairs(features['terms'])}"
     items = [*features["i"].items(), *features["c"].items()] if "i" in features else features.items()
     numbers = " ".join(f"{name}:{value}" for name, value in items if name[0] == "I")
     return f"{label or -1} |i {numbers} |c " + " ".join(f"{name}={value}" for name, value in items if name[0] == "C")
@@ -80,11 +97,11 @@ def vw_line(label: int, features: dict[str, Any]) -> str:
 
 def libsvm_line(label: int, features: dict[str, Any]) -> str:
     """A category's index is its code."""
-    cells = {
+    cells = features.get("terms") or {
         int(value, 16) + 99 if name[0] == "C" else int(name[1:]): 1 if name[0] == "C" else value
         for name, value in features.items()
     }
-    return f"{label} " + " ".join(f"{index}:{value}" for index, value in sorted(cells.items()))
+    return f"{label} {pairs(cells)}"
 
 
 def csv_line(label: int, features: dict[str, Any]) -> str:
@@ -111,6 +128,7 @@ class Workloads:
             "cyrillic": (click_count // 50, lambda count: text_rows(count, 20, 300, cyrillic)),
             "classes100": (click_count // 50, lambda count: text_rows(count, 100, 30, latin)),
             "classes1000": (click_count // 50, lambda count: text_rows(count, 1000, 30, latin)),
+            "terms": (click_count // 4, term_rows),
             "vectors": (click_count // 20, vector_rows),
         }
 

@@ -10,6 +10,7 @@ use crate::record::{FieldId, Row, Value, hash};
 const CROSS_SALT: u64 = 7 << 32;
 
 /// A feature that takes part in crosses.
+#[derive(Clone)]
 struct Member<P> {
     field: FieldId,
     crossed_as: u128,
@@ -45,20 +46,23 @@ impl<P: Provenance> Members<P> {
 impl<P: Provenance> Expansion<P> {
     pub(super) fn cross(&mut self, rules: &Expander) {
         let crosses = &mut self.groups[Group::Crosses as usize];
-        let mut add = |key: u64, value: f32, origin: P| {
-            let key = hash::combine(key, CROSS_SALT);
-            crosses.push((rules.signed(key, value.clamp(-MAX_VALUE, MAX_VALUE)), origin));
+        // One feature crossed with each of `others`, in a loop that does nothing else.
+        let mut add = |key: u64, value: f32, origin: &P, others: &[Member<P>]| {
+            crosses.extend(others.iter().map(|other| {
+                let key = hash::combine(key.wrapping_add(other.key), CROSS_SALT);
+                (rules.signed(key, (value * other.value).clamp(-MAX_VALUE, MAX_VALUE)), origin.crossed(&other.origin))
+            }));
         };
         if rules.crosses_all {
             for (position, a) in self.members.0.iter().enumerate() {
-                for b in self.members.0[position + 1..].iter().filter(|b| b.field != a.field) {
-                    add(a.key.wrapping_add(b.key), a.value * b.value, a.origin.crossed(&b.origin));
+                for others in self.members.0[position + 1..].split(|b| b.field == a.field) {
+                    add(a.key, a.value, &a.origin, others);
                 }
             }
         }
         for names in &rules.crosses {
-            let lists: Vec<Vec<&Member<P>>> = (names.iter())
-                .map(|name| self.members.0.iter().filter(|it| it.crossed_as >> name & 1 == 1).collect())
+            let lists: Vec<Vec<Member<P>>> = (names.iter())
+                .map(|name| self.members.0.iter().filter(|it| it.crossed_as >> name & 1 == 1).cloned().collect())
                 .collect();
             if lists.iter().any(Vec::is_empty) {
                 continue;
@@ -66,15 +70,17 @@ impl<P: Provenance> Expansion<P> {
             // A repeated name resumes at its earlier member, which skips reorderings.
             let from = |side: usize, earlier: usize| if names[side] == names[side - 1] { earlier } else { 0 };
             for (i, a) in lists[0].iter().enumerate() {
+                let Some(third) = lists.get(2) else {
+                    add(a.key, a.value, &a.origin, &lists[1][from(1, i)..]);
+                    continue;
+                };
                 for (j, b) in lists[1].iter().enumerate().skip(from(1, i)) {
-                    let (key, value) = (a.key.wrapping_add(b.key), a.value * b.value);
-                    let origin = a.origin.crossed(&b.origin);
-                    match lists.get(2) {
-                        None => add(key, value, origin),
-                        Some(third) => third[from(2, j)..].iter().for_each(|c| {
-                            add(key.wrapping_add(c.key), value * c.value, origin.crossed(&c.origin));
-                        }),
-                    }
+                    add(
+                        a.key.wrapping_add(b.key),
+                        a.value * b.value,
+                        &a.origin.crossed(&b.origin),
+                        &third[from(2, j)..],
+                    );
                 }
             }
         }
@@ -86,6 +92,15 @@ impl Expander {
     pub fn may_exceed(&self, plan: &Plan<'_>, limit: u64) -> bool {
         let ngrams = u64::from(self.settings.ngrams.unwrap_or(1));
         (self.crosses_all && !self.crosses_few) || !self.crosses.is_empty() || plan.batch.size() as u64 * ngrams > limit
+    }
+
+    /// Whether a row is sure to count no more than `limit`, which takes only a glance.
+    #[inline]
+    pub fn is_well_within(&self, row: Row<'_>, limit: u64) -> bool {
+        let (lists, most_sides) = (row.lists(), self.crosses.iter().map(Vec::len).max().unwrap_or(2));
+        let members = 2 * lists.count() as u64;
+        let most = members.saturating_pow(most_sides as u32).saturating_mul(self.crosses.len() as u64 + 1);
+        lists.others.is_empty() && most <= limit
     }
 
     /// Counts a row's values, words, n-grams and crosses without expanding it.

@@ -4,6 +4,7 @@ use super::crosses::Members;
 use super::example::{FeatureList, Shape};
 use super::numbers::{self, Quantity};
 use super::settings::{FieldPlan, Treatment};
+use super::sparse;
 use super::statistics::Observations;
 use super::text::Terms;
 use super::{Cross, CrossRule, Examples, FeatureSettings, Group, Numbers, Part, Plan, Provenance, Statistics};
@@ -127,8 +128,9 @@ pub struct Expansion<P = ()> {
     category_count: usize,
     /// The plain categories, integers and floats of a row that also has others.
     plain: [Vec<Item>; 3],
-    /// How far each number of the dense vector at hand is from its mean.
-    pub(super) distances: Vec<f64>,
+    pub(super) binned: sparse::Binned,
+    /// The key of each number of the dense vector at hand, and how far it is from its mean.
+    pub(super) distances: Vec<(u64, f64)>,
     pub(super) trust: f32,
     pub(super) origins: Vec<P>,
 }
@@ -145,7 +147,7 @@ impl<P: Provenance> Expansion<P> {
         out: &mut Examples,
     ) {
         self.reset();
-        Self::load_moments(rules, statistics, row);
+        sparse::load_next(statistics, row);
         let mut lists = row.lists();
         let is_few = rules.crosses_few && lists.count() <= FEW_VALUES;
         let has_quotes = |items: &[Item]| items.iter().fold(false, |has, item| has | item.is_quoted());
@@ -221,14 +223,19 @@ impl<P: Provenance> Expansion<P> {
                 value.into(),
             )
         };
-        let integers = plain
-            .integers
-            .iter()
-            .map(move |it| Quantity { whole: Some(it.integer().into()), ..quantity(it, it.integer().into()) });
-        let floats = plain.floats.iter().map(move |it| quantity(it, batch.float(*it)));
         let has_aside = !(self.quantities.is_empty() && self.times.is_empty());
-        let count = integers.len() + floats.len() + self.quantities.len() + self.times.len();
+        let count = plain.integers.len() + plain.floats.len() + self.quantities.len() + self.times.len();
         let (linear, bins) = numbers::scales(count as f32);
+        let integer =
+            move |it: &Item| Quantity { whole: Some(it.integer().into()), ..quantity(it, it.integer().into()) };
+        let usual = self.write_usual(rules, statistics, plain.integers.iter().map(integer), scale(linear), features);
+        let (usual, rest) = plain.integers.split_at(usual);
+        let rest = Lists { integers: rest, ..plain };
+        let binned = (!rules.is_raw && sparse::may_be_in(rest, statistics))
+            .then(|| self.write_sparse(rules, statistics, (batch, rest), linear, features));
+        let [integers, floats] = binned.as_ref().map_or([rest.integers, rest.floats], |[a, b]| [a, b]);
+        let (integers, floats) =
+            (integers.iter().map(integer), floats.iter().map(move |it| quantity(it, batch.float(*it))));
         self.write_linear(rules, statistics, integers.clone(), scale(linear), features);
         self.write_linear(rules, statistics, floats.clone(), scale(linear), features);
         if has_aside {
@@ -238,6 +245,7 @@ impl<P: Provenance> Expansion<P> {
         shape.end(Group::Linear, features);
 
         if !rules.is_raw {
+            self.write_bins(rules, usual.iter().map(integer), bins, features);
             self.write_bins(rules, integers, bins, features);
             self.write_bins(rules, floats, bins, features);
             if has_aside {
@@ -245,6 +253,9 @@ impl<P: Provenance> Expansion<P> {
             }
         }
         shape.end(Group::Bins, features);
+        if let Some(binned) = binned {
+            self.binned = binned;
+        }
 
         if !self.terms.is_empty() {
             let value = self.weigh_terms(rules, statistics);
@@ -300,17 +311,6 @@ impl<P: Provenance> Expansion<P> {
     pub(super) fn note_origins(&mut self, origins: impl Iterator<Item = P>) {
         if P::IS_KEPT {
             self.origins.extend(origins);
-        }
-    }
-
-    /// Starts loading the statistics of a row's numbers, if they are too many to stay in the cache.
-    #[inline(always)]
-    fn load_moments(rules: &Expander, statistics: &Statistics, row: Row<'_>) {
-        if row.batch().field_count() > numbers::CACHED_FIELDS && !rules.is_raw {
-            let (moments, lists) = (statistics.moments(), row.lists());
-            for items in [lists.integers, lists.floats] {
-                items.iter().for_each(|it| moments.prefetch(row.batch().field_hash(it.field())));
-            }
         }
     }
 

@@ -10,6 +10,7 @@ mod moments;
 mod numbers;
 mod origin;
 mod settings;
+mod sparse;
 mod statistics;
 mod text;
 

@@ -7,8 +7,12 @@ use bytemuck::{Pod, Zeroable};
 
 /// The moments follow about this many recent values.
 const MEMORY: u32 = 8000;
-/// From this many on, the moments of a centred field need only a sample of its values.
+/// From this many on, the moments need only a sample of the values.
 const SAMPLED_FROM: u32 = 2000;
+/// A field that is not centred needs only a rough scale.
+const ROUGHLY_SAMPLED_FROM: u32 = 2 * SETTLED;
+/// That sample is of one example in this many.
+pub(super) const SAMPLED_ONE_IN: u32 = 4;
 const CLIP_DEVIATIONS: f64 = 6.0;
 /// This many clipped values in a row are a new level, not outliers.
 const NEW_LEVEL_RUN: u8 = 8;
@@ -42,24 +46,35 @@ pub(super) struct Moments {
     rising_run: u8,
     /// How many values in a row have been dwarfed by the spread.
     dwarfed_run: u8,
-    centred: u8,
+    /// [`CENTRED`] and [`SAMPLED`].
+    marks: u8,
 }
+
+const CENTRED: u8 = 1;
+/// The moments need only a sample of the values.
+const SAMPLED: u8 = 2;
 
 impl Moments {
     pub fn new(key: u64, value: f64, examples: u64) -> Self {
         let (smallest, largest, first_example) = (value, value, examples as u32);
-        let centred = (examples == 0).into();
-        Self { key, smallest, largest, first_example, seen: 1, centred, ..Self::zeroed() }
+        let marks = if examples == 0 { CENTRED } else { 0 };
+        Self { key, smallest, largest, first_example, seen: 1, marks, ..Self::zeroed() }
     }
 
     #[inline(always)]
     pub fn is_centred(&self) -> bool {
-        self.centred != 0
+        self.marks & CENTRED != 0
     }
 
     #[inline(always)]
     pub fn needs_every_value(&self) -> bool {
-        self.released < SAMPLED_FROM || !self.is_centred() || self.clipped_run > 0
+        self.marks & SAMPLED == 0
+    }
+
+    /// Whether the field is centred, and needs only a sample.
+    #[inline(always)]
+    pub fn is_settled(&self) -> bool {
+        self.marks == CENTRED | SAMPLED
     }
 
     /// As [`Self::standardise`], for a field that is centred.
@@ -76,13 +91,13 @@ impl Moments {
     /// A value in units of the field's usual size.
     #[inline(always)]
     pub fn standardise(&self, value: f64) -> f64 {
-        if self.is_centred() {
-            self.deviations(value)
-        } else if self.inverse_scale > 0.0 {
-            value * self.inverse_scale
-        } else {
-            sign(value)
-        }
+        if self.is_centred() { self.deviations(value) } else { self.multiples(value) }
+    }
+
+    /// As [`Self::standardise`], for a field that is not centred.
+    #[inline(always)]
+    pub fn multiples(&self, value: f64) -> f64 {
+        if self.inverse_scale > 0.0 { value * self.inverse_scale } else { sign(value) }
     }
 
     /// For a field that only ever rises: a value's distance from the start, in deviations.
@@ -95,7 +110,8 @@ impl Moments {
 
     #[inline(always)]
     pub fn observe(&mut self, value: f64, examples: u64) {
-        self.seen = self.seen.saturating_add(1);
+        let stands_for = if self.needs_every_value() { 1 } else { SAMPLED_ONE_IN };
+        self.seen = self.seen.saturating_add(stands_for);
         self.rising_run = self.rising_run.saturating_add((value > self.largest).into()) * u8::from(value >= self.mean);
         let released = if value > self.largest {
             std::mem::replace(&mut self.largest, value)
@@ -109,12 +125,15 @@ impl Moments {
         }
         if self.released < SETTLED {
             self.check_start(value);
-        } else if !self.seen.is_multiple_of(RESCALE_PERIOD) && self.clipped_run == 0 && self.seen < u32::MAX {
+        } else if self.seen & (RESCALE_PERIOD * stands_for - 1) >= stands_for
+            && self.clipped_run == 0
+            && self.seen < u32::MAX
+        {
             return;
         }
-        if self.seen <= SETTLED || !self.is_centred() {
-            self.centred = self.should_centre(examples).into();
-        }
+        let is_centred = (self.seen > SETTLED && self.is_centred()) || self.should_centre(examples);
+        let is_sampled = self.released >= if is_centred { SAMPLED_FROM } else { ROUGHLY_SAMPLED_FROM };
+        self.marks = u8::from(is_centred) * CENTRED + u8::from(is_sampled && self.clipped_run == 0) * SAMPLED;
         let square = self.variance + if self.is_centred() { 0.0 } else { self.mean * self.mean };
         self.inverse_scale = if square > 0.0 { 1.0 / square.sqrt() } else { 0.0 };
     }

@@ -1,9 +1,10 @@
 //! Numbers: a scaled linear cell, and bins that let the model bend.
 
+use std::hint::select_unpredictable;
+
 use super::example::FeatureList;
 use super::expand::{Field, MAX_VALUE};
 use super::moments::{Moments, sign};
-use super::statistics::AllMoments;
 use super::{Expander, Expansion, Group, Part, Provenance, Statistics};
 use crate::record::{Number, Vector, hash};
 use crate::weights::Feature;
@@ -16,9 +17,6 @@ const DENSE_FROM: usize = 32;
 const DENSE_NORM_SQUARED: f64 = 8.0;
 /// A number this many deviations out lowers the trust in its example.
 const WILD_DEVIATIONS: f64 = 50.0;
-
-/// The moments of this many fields stay in the processor's cache.
-pub(super) const CACHED_FIELDS: usize = 1024;
 
 /// A clock counts extra, so that a trend ends up in its cell and not in the bias.
 const CLOCK_GAIN: f64 = 2.0;
@@ -95,17 +93,17 @@ impl Quantity {
 
 /// As `clamp`, in two instructions, for a value that is not NaN.
 #[inline(always)]
-fn within(value: f64, limit: f64) -> f64 {
+pub(super) fn within(value: f64, limit: f64) -> f64 {
     let below = if value < limit { value } else { limit };
     if below > -limit { below } else { -limit }
 }
 
 /// A number as its linear cell sees it.
-struct Scaled {
-    key: u64,
-    value: f32,
+pub(super) struct Scaled {
+    pub key: u64,
+    pub value: f32,
     /// How many deviations out it is, or 0 while the statistics are too young to say.
-    deviations: f64,
+    pub deviations: f64,
 }
 
 impl Scaled {
@@ -117,35 +115,41 @@ impl Scaled {
                 if rules.extrapolates
                     && let Some(z) = field.since_start(value) =>
             {
-                Self::at(rules, quantity, CLOCK_GAIN * z, field.released, false)
+                Self::at(rules, quantity.key, CLOCK_GAIN * z, field.released, false)
             }
-            Some(field) => Self::at(rules, quantity, field.standardise(value), field.released, field.is_centred()),
-            None => Self::at(rules, quantity, sign(value), 0, is_first_example),
+            Some(field) => Self::at(rules, quantity.key, field.standardise(value), field.released, field.is_centred()),
+            None => Self::at(rules, quantity.key, sign(value), 0, is_first_example),
         }
     }
 
     /// The same for a field that has settled, with constants that fold most of the work away.
     #[inline(always)]
     fn usual(rules: &Expander, quantity: Quantity, moments: &Moments) -> Option<Self> {
-        let is_usual = !(moments.needs_every_value() || (moments.is_clock() && rules.extrapolates));
-        is_usual.then(|| Self::at(rules, quantity, moments.deviations(quantity.bounded()), u32::MAX, true))
+        let is_usual = moments.is_settled() && !(rules.extrapolates && moments.is_clock());
+        is_usual.then(|| Self::at(rules, quantity.key, moments.deviations(quantity.bounded()), u32::MAX, true))
+    }
+
+    /// The same for a field that is not centred.
+    #[inline(always)]
+    pub fn uncentred(rules: &Expander, key: u64, value: f64, moments: &Moments) -> Self {
+        Self::at(rules, key, moments.multiples(value), moments.released, false)
     }
 
     /// For a number `z` deviations out, in a field of which `known` values have been measured.
     #[inline(always)]
-    fn at(rules: &Expander, quantity: Quantity, z: f64, known: u32, is_centred: bool) -> Self {
+    fn at(rules: &Expander, key: u64, z: f64, known: u32, is_centred: bool) -> Self {
         let (widest, gain) = match (rules.extrapolates, is_centred) {
             (true, _) => (WILD_DEVIATIONS, 1.4),
             (false, true) => (4.0, 0.7),
             (false, false) => (4.0, 1.0),
         };
         // Young statistics are wrong, so they may not make a value large.
-        let limit = if known > 250 { widest } else { within(1.0 + 0.2 * f64::from(known), widest) };
+        let limit = within(1.0 + 0.2 * f64::from(known), widest);
         Self {
             // Centring changes what a weight means, so it moves the field to another cell.
-            key: if is_centred { !quantity.key } else { quantity.key },
+            key: if is_centred { !key } else { key },
             value: (gain * within(z, limit)) as f32,
-            deviations: if known >= 10 { z.abs() } else { 0.0 },
+            deviations: select_unpredictable(known >= 10, z.abs(), 0.0),
         }
     }
 }
@@ -157,59 +161,64 @@ impl<P: Provenance> Expansion<P> {
         &mut self,
         rules: &Expander,
         statistics: &Statistics,
-        mut run: impl ExactSizeIterator<Item = Quantity> + Clone,
+        run: impl ExactSizeIterator<Item = Quantity> + Clone,
         scale: f32,
         out: &mut FeatureList,
     ) {
         if run.len() == 0 {
             return;
-        } else if !rules.is_raw && statistics.samples_next() {
-            self.observations.numbers.extend(run.clone().map(|it| (it.key, it.bounded())));
         }
-        let mut wildest = 0.0;
-        let all_moments = statistics.moments();
-        self.write_usual(rules, all_moments, &mut run, scale, &mut wildest, out);
-        for it in run {
-            let moments = all_moments.search(it.key);
+        let (usual, all_moments) = (self.write_usual(rules, statistics, run.clone(), scale, out), statistics.moments());
+        for it in run.skip(usual) {
+            let moments = all_moments.get(it.key);
             let scaled = Scaled::new(rules, it, moments, statistics.examples == 0);
             out.len += self.write_one(rules, it, &scaled, scale, &mut out.room(1)[0]);
-            wildest = scaled.deviations.max(wildest);
-            if !statistics.samples_next() && moments.is_none_or(Moments::needs_every_value) {
+            self.distrust(scaled.deviations);
+            if statistics.samples_next() || moments.is_none_or(Moments::needs_every_value) {
                 self.observations.numbers.push((it.key, it.bounded()));
             }
         }
+    }
+
+    /// Lowers the trust in an example that has a number so many deviations out.
+    #[inline(always)]
+    pub(super) fn distrust(&mut self, wildest: f64) {
         if wildest > WILD_DEVIATIONS {
             self.trust = self.trust.min((WILD_DEVIATIONS / wildest).powi(2) as f32);
         }
     }
 
-    /// Writes the numbers that are raw, or whose fields have settled, up to the first other.
+    /// Writes the numbers that are raw, or whose fields have settled, up to the first other. Returns how
+    /// many that is.
     #[inline(never)]
-    fn write_usual(
+    pub(super) fn write_usual(
         &mut self,
         rules: &Expander,
-        moments: AllMoments<'_>,
-        run: &mut (impl ExactSizeIterator<Item = Quantity> + Clone),
+        statistics: &Statistics,
+        run: impl ExactSizeIterator<Item = Quantity> + Clone,
         scale: f32,
-        wildest: &mut f64,
         out: &mut FeatureList,
-    ) {
-        let (slots, mut kept, mut rest) = (out.room(run.len()), 0, run.clone());
-        loop {
-            let mut later = rest.clone();
-            let Some(it) = later.next() else { break };
+    ) -> usize {
+        let (slots, moments, mut rest) = (out.room(run.len()), statistics.moments(), run.clone());
+        let (mut kept, mut wildest) = (0, 0.0);
+        let count = loop {
+            let Some(it) = rest.next() else { break run.len() };
             let scaled = if rules.is_raw {
                 Scaled { key: it.key, value: within(it.number.value, MAX_VALUE.into()) as f32, deviations: 0.0 }
-            } else if let Some(scaled) = moments.get(it.key).and_then(|field| Scaled::usual(rules, it, field)) {
+            } else if let Some(scaled) = moments.get_common(it.key).and_then(|field| Scaled::usual(rules, it, field)) {
                 scaled
             } else {
-                break;
+                break run.len() - rest.len() - 1;
             };
             kept += self.write_one(rules, it, &scaled, scale, &mut slots[kept]);
-            *wildest = if scaled.deviations > *wildest { scaled.deviations } else { *wildest };
-            rest = later;
+            wildest = if scaled.deviations > wildest { scaled.deviations } else { wildest };
+        };
+        out.len += kept;
+        self.distrust(wildest);
+        if !rules.is_raw && statistics.samples_next() {
+            self.observations.numbers.extend(run.take(count).map(|it| (it.key, it.bounded())));
         }
-        (*run, out.len) = (rest, out.len + kept);
+        count
     }
 
     /// Returns 0 for a value of 0, and else 1. A branch on that could not be predicted.
@@ -268,14 +277,16 @@ impl<P: Provenance> Expansion<P> {
             return self.quantities.extend(run);
         }
         let (mut variance, mut length_squared, all_moments) = (0.0, 0.0, statistics.moments());
+        // Hundreds of dimensions share the scale, so it needs fewer samples than one field's does.
+        let is_sampled = statistics.samples_next_seldom();
         self.distances.clear();
         for it in run.clone() {
-            let (moments, value) = (all_moments.get(it.key), it.bounded());
+            let (moments, value) = (all_moments.get_common(it.key), within(it.number.value, MAX_MAGNITUDE));
             let (mean, spread) = moments.map_or((0.0, 0.0), |at| (at.mean, at.variance));
             variance += spread;
             length_squared += (value - mean) * (value - mean);
-            self.distances.push(value - mean);
-            if statistics.samples_next() || moments.is_none_or(Moments::needs_every_value) {
+            self.distances.push((it.key, value - mean));
+            if is_sampled || moments.is_none_or(Moments::needs_every_value) {
                 self.observations.numbers.push((it.key, value));
             }
         }
@@ -284,10 +295,13 @@ impl<P: Provenance> Expansion<P> {
         }
         // No vector counts as more than three times the usual length.
         let scale = (DENSE_NORM_SQUARED / variance.max(length_squared / 9.0).max(1e-300)).sqrt();
-        for (it, distance) in run.zip(&self.distances) {
-            let value = (distance * scale) as f32;
-            self.groups[Group::Linear as usize].push((rules.unsigned(it.key, value), P::of(field.id, it.part())));
-            self.members.join(field, it.key, value, it.part());
+        let values = self.distances.iter().map(|&(key, distance)| (key, (distance * scale) as f32));
+        let mut positions = run.clone();
+        let mut origin = || P::of(field.id, || positions.next().map_or(Part::Quantity, |it| it.part()()));
+        self.groups[Group::Linear as usize]
+            .extend(values.clone().map(|(key, value)| (rules.unsigned(key, value), origin())));
+        if field.crossed_as != 0 {
+            values.zip(run).for_each(|((key, value), it)| self.members.join(field, key, value, it.part()));
         }
     }
 }

@@ -2,12 +2,14 @@
 
 use std::io::{self, Read};
 
-use super::moments::Moments;
+use super::moments::{Moments, SAMPLED_ONE_IN};
 use crate::cpu::prefetch;
 use crate::weights::{Frozen, Paged};
 
 /// How many neighbouring slots a field may take.
 const PROBES: usize = 4;
+/// The moments of up to this many fields also stay in the processor's cache.
+const SPARSE_FROM_FIELDS: u64 = 1024;
 /// All document counts are halved here, which keeps them in 16 bits and lets old words fade.
 const MAX_DOCUMENTS: u32 = 60_000;
 
@@ -15,7 +17,11 @@ const MAX_DOCUMENTS: u32 = 60_000;
 pub struct Statistics {
     pub(super) examples: u64,
     pub(super) documents: u32,
+    /// How many fields have been given moments.
+    fields: u64,
     moments: Paged<Moments>,
+    /// A byte of the key in each slot, or 0. They stay in the cache when the moments do not.
+    tags: Paged<u8>,
     slot_mask: usize,
     frequencies: Paged<u16>,
     frequency_mask: usize,
@@ -34,6 +40,7 @@ pub(super) struct Observations {
 #[derive(Clone, Copy)]
 pub(super) struct AllMoments<'a> {
     slots: &'a [Moments],
+    tags: &'a [u8],
     mask: usize,
 }
 
@@ -43,35 +50,55 @@ impl<'a> AllMoments<'a> {
         (key >> 32) as usize & self.mask
     }
 
+    /// The top bit of a byte for each slot that may hold the field.
     #[inline(always)]
-    fn probe(self, key: u64) -> (usize, &'a [Moments]) {
-        let first = self.first_slot(key);
-        (first, &self.slots[first..first + PROBES])
-    }
-
-    /// For a field that is nearly sure to be in its first slot.
-    #[inline(always)]
-    pub fn get(self, key: u64) -> Option<&'a Moments> {
-        self.probe(key).1.iter().find(|slot| slot.key == key)
-    }
-
-    /// The same for one of many fields, where a branch for each slot could not be predicted.
-    #[inline(always)]
-    pub fn search(self, key: u64) -> Option<&'a Moments> {
-        self.position(key).map(|position| &self.slots[position])
+    fn candidates(self, key: u64) -> u32 {
+        const ONES: u32 = u32::from_le_bytes([1; PROBES]);
+        let tags = u32::from_le_bytes(*self.tags[self.first_slot(key)..].first_chunk().expect("the table has room"));
+        let differences = tags ^ (ONES * u32::from(tag(key)));
+        differences.wrapping_sub(ONES) & !differences & (ONES << 7)
     }
 
     #[inline(always)]
     fn position(self, key: u64) -> Option<usize> {
-        let (first, slots) = self.probe(key);
-        let found = (0..PROBES).fold(0u32, |found, at| found | u32::from(slots[at].key == key) << at);
-        (found != 0).then(|| first + found.trailing_zeros() as usize)
+        let mut candidates = self.candidates(key);
+        while candidates != 0 {
+            let position = self.first_slot(key) + candidates.trailing_zeros() as usize / 8;
+            if self.slots[position].key == key {
+                return Some(position);
+            }
+            candidates &= candidates - 1;
+        }
+        None
+    }
+
+    #[inline(always)]
+    pub fn get(self, key: u64) -> Option<&'a Moments> {
+        self.position(key).map(|position| &self.slots[position])
+    }
+
+    /// The same, but quicker for one of a few fields, which is nearly sure to be in its first slot.
+    #[inline(always)]
+    pub fn get_common(self, key: u64) -> Option<&'a Moments> {
+        Some(&self.slots[self.first_slot(key)]).filter(|slot| slot.key == key).or_else(|| self.get(key))
+    }
+
+    /// Whether the field has no moments. It takes no branch, and never errs towards true.
+    #[inline(always)]
+    pub fn surely_lacks(self, key: u64) -> bool {
+        self.candidates(key) == 0
     }
 
     #[inline(always)]
     pub fn prefetch(self, key: u64) {
-        (0..PROBES).for_each(|at| prefetch(self.slots.as_ptr().wrapping_add(self.first_slot(key) + at)));
+        prefetch(self.tags.as_ptr().wrapping_add(self.first_slot(key)));
+        prefetch(self.slots.as_ptr().wrapping_add(self.first_slot(key)));
     }
+}
+
+#[inline(always)]
+fn tag(key: u64) -> u8 {
+    (key >> 24) as u8 | 1
 }
 
 /// The table of documents that hold each word, to read.
@@ -99,7 +126,7 @@ impl Statistics {
     /// The most memory that the statistics of a table of 2^`bits` cells can take.
     pub fn max_bytes(bits: u8) -> u64 {
         let (slots, frequencies) = Self::lengths(bits);
-        (slots * size_of::<Moments>() + frequencies * size_of::<u16>()) as u64
+        (slots * (size_of::<Moments>() + 1) + frequencies * size_of::<u16>()) as u64
     }
 
     /// Empty statistics for a table of 2^`bits` cells.
@@ -108,22 +135,48 @@ impl Statistics {
         Ok(Self {
             examples: 0,
             documents: 0,
+            fields: 0,
             moments: Paged::new(slots + PROBES)?,
+            tags: Paged::new(slots + PROBES)?,
             slot_mask: slots - 1,
             frequencies: Paged::new(frequencies)?,
             frequency_mask: frequencies - 1,
         })
     }
 
-    /// True for one example in four, chosen so as not to follow any period of the stream.
+    /// True for one example in [`SAMPLED_ONE_IN`], chosen so as not to follow any period of the stream.
     #[inline(always)]
     pub(super) fn samples_next(&self) -> bool {
-        self.examples.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 62 == 0
+        self.is_one_in(SAMPLED_ONE_IN)
+    }
+
+    /// True for a quarter of those.
+    #[inline(always)]
+    pub(super) fn samples_next_seldom(&self) -> bool {
+        self.is_one_in(4 * SAMPLED_ONE_IN)
+    }
+
+    #[inline(always)]
+    fn is_one_in(&self, power_of_two: u32) -> bool {
+        self.examples.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - power_of_two.ilog2()) == 0
+    }
+
+    /// A field that is nearly always 1 only repeats the bias, and must be centred away. So every field
+    /// of the first two examples has moments. After them, a 1 is a flag that needs none.
+    #[inline(always)]
+    pub(super) fn allows_flags(&self) -> bool {
+        self.examples >= 2
+    }
+
+    /// Whether the numbers are in thousands of fields, as the weights of terms are.
+    #[inline(always)]
+    pub(super) fn is_sparse(&self) -> bool {
+        self.fields > SPARSE_FROM_FIELDS
     }
 
     #[inline(always)]
     pub(super) fn moments(&self) -> AllMoments<'_> {
-        AllMoments { slots: self.moments.cells(), mask: self.slot_mask }
+        AllMoments { slots: self.moments.cells(), tags: self.tags.cells(), mask: self.slot_mask }
     }
 
     #[inline(always)]
@@ -133,20 +186,38 @@ impl Statistics {
 
     #[inline(always)]
     pub(super) fn observe(&mut self, observations: &Observations) {
-        let examples = self.examples;
-        for &(key, value) in &observations.numbers {
-            if let Some(position) = self.moments().position(key) {
-                self.moments.cells_mut()[position].observe(value, examples);
-            } else {
-                let (first, slots) = self.moments().probe(key);
-                let least_seen = (0..PROBES).min_by_key(|&slot| slots[slot].seen).unwrap_or(0);
-                *self.moments.cell_mut(first + least_seen) = Moments::new(key, value, examples);
-            }
+        if !observations.numbers.is_empty() {
+            self.observe_numbers(&observations.numbers);
         }
         self.examples += 1;
         if !observations.words.is_empty() {
             self.count_document(&observations.words);
         }
+    }
+
+    #[inline(never)]
+    fn observe_numbers(&mut self, numbers: &[(u64, f64)]) {
+        let (mask, examples, allows_flags) = (self.slot_mask, self.examples, self.allows_flags());
+        let (mut slots, mut tags) = (self.moments.cells_mut(), self.tags.cells());
+        for &(key, value) in numbers {
+            match (AllMoments { slots, tags, mask }).position(key) {
+                Some(position) => slots[position].observe(value, examples),
+                None if value == 1.0 && allows_flags => {}
+                None => {
+                    self.add_field(key, value);
+                    (slots, tags) = (self.moments.cells_mut(), self.tags.cells());
+                }
+            }
+        }
+    }
+
+    fn add_field(&mut self, key: u64, value: f64) {
+        let (first, slots) = (self.moments().first_slot(key), self.moments.cells());
+        let free = (first..first + PROBES).find(|&slot| self.tags.cells()[slot] == 0);
+        let slot = free.or_else(|| (first..first + PROBES).min_by_key(|&slot| slots[slot].seen)).unwrap_or(first);
+        *self.moments.cell_mut(slot) = Moments::new(key, value, self.examples);
+        *self.tags.cell_mut(slot) = tag(key);
+        self.fields += 1;
     }
 
     fn count_document(&mut self, words: &[u32]) {
@@ -163,18 +234,20 @@ impl Statistics {
 
     /// Copies the statistics, to be saved.
     pub fn freeze(&self) -> io::Result<Vec<Box<dyn Frozen>>> {
-        let counts = [self.examples, self.documents.into()];
+        let counts = [self.examples, self.documents.into(), self.fields];
         let counts = Box::new(bytemuck::bytes_of(&counts).to_vec());
-        Ok(vec![counts, self.moments.freeze()?, self.frequencies.freeze()?])
+        Ok(vec![counts, self.moments.freeze()?, self.tags.freeze()?, self.frequencies.freeze()?])
     }
 
     /// Fills new statistics with what the copies from [`Self::freeze`] wrote.
     pub fn read_from(&mut self, input: &mut dyn Read) -> io::Result<()> {
-        let mut counts = [0u64; 2];
+        let mut counts = [0u64; 3];
         input.read_exact(bytemuck::bytes_of_mut(&mut counts))?;
         self.examples = counts[0].min(u64::MAX / 2);
         self.documents = counts[1].min(MAX_DOCUMENTS.into()) as u32;
+        self.fields = counts[2].min(u64::MAX / 2);
         self.moments.read_from(input, Moments::is_sound)?;
+        self.tags.read_from(input, |_| true)?;
         self.frequencies.read_from(input, |_| true)
     }
 }

@@ -69,10 +69,17 @@ impl Drop for Finder<'_> {
 }
 
 impl KnownKeys {
-    /// `None` while no key is known.
+    /// Whether there are so many keys that looking for them here is a waste.
+    #[inline(always)]
+    pub fn is_given_up(&self) -> bool {
+        self.keys.len() >= MAX_KEYS
+    }
+
+    /// `None` while no key is known, or once this is given up.
     #[inline(always)]
     pub fn finder(&self, scope: u64) -> Option<Finder<'_>> {
-        Some(Finder { keys: &self.keys, known: self, scope, last: self.keys.get(self.last.get() as usize)? })
+        let last = self.keys.get(self.last.get() as usize).filter(|_| !self.is_given_up())?;
+        Some(Finder { keys: &self.keys, known: self, scope, last })
     }
 
     #[inline(never)]
@@ -83,9 +90,9 @@ impl KnownKeys {
 
     /// Notes a key, which ends with its colon and the one space that may follow.
     pub fn note(&mut self, scope: u64, key: &[u8], field: FieldId) {
-        let (hash, position) = (hash::bytes(key) ^ scope, self.keys.len() as u32);
-        if self.keys.len() < MAX_KEYS
+        if !self.is_given_up()
             && key.len() <= MAX_KEY_BYTES
+            && let (hash, position) = (hash::bytes(key) ^ scope, self.keys.len() as u32)
             && let Entry::Vacant(free) = self.by_hash.entry(hash, |known| known.0 == hash, |known| known.0)
         {
             free.insert((hash, position));

@@ -6,10 +6,38 @@ use super::survey::{PlainWords, Survey};
 use super::tokens::{self, invalid};
 use super::{Decoder, Parse};
 use crate::cpu::vectorised;
-use crate::record::{Batch, BatchBuilder, Fault, Number, RowHeader, excerpt};
+use crate::record::{Batch, BatchBuilder, Fault, FieldId, RowHeader, excerpt};
+
+/// The fields of the indices met lately. One that has been pushed out becomes a field again, which costs
+/// less than a table of them all.
+struct RecentFields(Vec<(u64, FieldId)>);
+
+impl RecentFields {
+    const MAX_BITS: u32 = 14;
+    /// Marks a free slot. An index so large is not kept.
+    const FREE: u64 = u64::MAX;
+
+    fn new(input_bytes: usize) -> Self {
+        Self(vec![(Self::FREE, FieldId::default()); (input_bytes / 8).next_power_of_two().min(1 << Self::MAX_BITS)])
+    }
+
+    /// `add` makes the field if it is not known.
+    #[inline(always)]
+    fn get(&mut self, index: u64, add: impl FnOnce() -> FieldId) -> FieldId {
+        // Small indices, which are often the common ones, never push one another out.
+        let place = index ^ (index >> Self::MAX_BITS).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        let mask = self.0.len() - 1;
+        let slot = &mut self.0[place as usize & mask];
+        if slot.0 != index || index == Self::FREE {
+            *slot = (index, add());
+        }
+        slot.1
+    }
+}
 
 pub(super) struct Parser {
     builder: BatchBuilder,
+    fields: RecentFields,
     is_multilabel: bool,
     label: String,
     indices: Vec<u64>,
@@ -17,9 +45,10 @@ pub(super) struct Parser {
 }
 
 impl Parser {
-    pub fn new(decoder: &Decoder, builder: BatchBuilder) -> Self {
+    pub fn new(decoder: &Decoder, builder: BatchBuilder, input_bytes: usize) -> Self {
         Self {
             builder,
+            fields: RecentFields::new(input_bytes),
             is_multilabel: decoder.is_multilabel,
             label: String::new(),
             indices: Vec::new(),
@@ -71,17 +100,27 @@ impl Parser {
         {
             let value = colon.after(1);
             let end = |length: usize| Some(value.after(length)).filter(|end| end.byte() == b' ' || end.is_end());
-            let name = &text[place.position()..colon.position()];
-            let end = if let (Some(end), Some(integer @ 1..)) = (end(value.digit_count()), value.integer()) {
-                let field = self.builder.field(name);
-                self.builder.integer(field, integer);
+            let Self { builder, fields, .. } = self;
+            let mut field = || fields.get(index, || builder.unlisted_field(&text[place.position()..colon.position()]));
+            let end = if let (Some(end), digit @ b'0'..=b'9') = (end(1), value.byte()) {
+                if digit > b'0' {
+                    let field = field();
+                    builder.integer(field, i32::from(digit - b'0'));
+                }
+                end
+            } else if let Some(end) = end(value.digit_count())
+                && let Some(integer) = value.integer()
+            {
+                let field = field();
+                builder.integer(field, integer);
                 end
             } else if let Some((number, length)) = value.decimal()
                 && let Some(end) = end(length)
             {
-                add(&mut self.builder, name, number);
-                end
-            } else if let (Some(end), b'0') = (end(1), value.byte()) {
+                if number.value != 0.0 {
+                    let field = field();
+                    builder.number(field, number);
+                }
                 end
             } else {
                 break;
@@ -100,17 +139,12 @@ impl Parser {
         let Some(number) = tokens::number(value) else {
             return Err(invalid(format!("field \"{index}\": \"{}\" is not a finite number", excerpt(value))));
         };
-        add(&mut self.builder, itoa::Buffer::new().format(index), number);
+        if number.value != 0.0 {
+            let field = self.fields.get(index, || self.builder.unlisted_field(itoa::Buffer::new().format(index)));
+            self.builder.number(field, number);
+        }
         self.indices.push(index);
         Ok(())
-    }
-}
-
-#[inline(always)]
-fn add(builder: &mut BatchBuilder, name: &str, number: Number) {
-    if number.value != 0.0 {
-        let field = builder.field(name);
-        builder.number(field, number);
     }
 }
 

@@ -68,7 +68,7 @@ impl Decoder {
         match (self.format, &chunk.dialect) {
             (_, Some(dialect)) => self.parse(chunk, table::Parser::new(self, dialect, builder)),
             (Format::Vw, _) => self.parse(chunk, vw::Parser::new(self, builder)),
-            (Format::Libsvm, _) => self.parse(chunk, libsvm::Parser::new(self, builder)),
+            (Format::Libsvm, _) => self.parse(chunk, libsvm::Parser::new(self, builder, chunk.size())),
             _ => self.parse(chunk, json::Parser::new(self, builder)),
         }
     }

@@ -1,6 +1,6 @@
 //! Reads short numbers without a loop over their bytes.
 
-use crate::record::{Number, Window};
+use wide::{i16x8, i32x4, u8x16};
 
 /// The first `count` bytes, which are digits, as a number, if they are up to eight with no leading zero.
 #[inline(always)]
@@ -29,20 +29,25 @@ pub(super) fn long_integer(bytes: &[u8; 16], count: usize) -> Option<u64> {
         .then(|| Some(part(0, high)? * 100_000_000 + part(high, count - high)?))?
 }
 
-/// The number at `start` and its end, if it is spelled like `-12.345`, with up to seven digits
-/// before the point and eight after it. What follows may be an exponent.
+/// The most digits of a [`decimal`].
+pub(super) const DECIMAL_DIGITS: usize = 15;
+
+/// The value of `count` digits, with a point after the first `point` of them.
 #[inline(always)]
-pub(super) fn decimal(text: &[u8], start: usize) -> Option<(Number, usize)> {
-    const POWERS: [i64; 9] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
-    let near: &[u8; 32] = text.get(start..start + 32)?.try_into().ok()?;
-    let sign = usize::from(near[0] == b'-');
-    let whole = Window::at(near, sign)?;
-    let point = whole.digit_count();
-    let units = integer(whole.first_eight(), point).filter(|_| point < 8 && near[sign + point] == b'.')?;
-    let fraction = Window::at(near, sign + point + 1)?;
-    let places = Some(fraction.digit_count()).filter(|places| (1..=8).contains(places))?;
-    // Both are exact as floats, so their quotient is the nearest float to the decimal.
-    let scaled =
-        (i64::from(units) * POWERS[places] + i64::from(digits(fraction.first_eight(), places))) * (1 - 2 * sign as i64);
-    Some(((scaled as f64 / POWERS[places] as f64).into(), start + sign + point + 1 + places))
+pub(super) fn decimal(bytes: &[u8; 17], point: usize, count: usize) -> f64 {
+    const POWERS: [f64; 16] = [1e16, 1e15, 1e14, 1e13, 1e12, 1e11, 1e10, 1e9, 1e8, 1e7, 1e6, 1e5, 1e4, 1e3, 1e2, 1e1];
+    static EDGE: [[u8; 16]; 2] = [[u8::MAX; 16], [0; 16]];
+    let sixteen = |bytes: &[u8]| u8x16::from_array(*bytes.first_chunk().expect("there are so many"));
+    let first = |count: usize| sixteen(&EDGE.as_flattened()[16 - count % 16..]);
+    let (before, after) = (sixteen(bytes), sixteen(&bytes[1..]));
+    let ones = (after ^ (before ^ after) & first(point)) & first(count) & u8x16::splat(0x0f);
+    // Joins neighbouring digits into pairs, then fours, then eights.
+    let ones: i16x8 = bytemuck::cast(ones);
+    let pairs: i16x8 = (ones * i16x8::splat(10 << 8 | 1)) >> 8;
+    let fours = pairs.dot(i16x8::from_array([100, 1, 100, 1, 100, 1, 100, 1]));
+    let fours = i16x8::from_i32x8_saturate(bytemuck::cast::<[i32x4; 2], _>([fours, fours]));
+    let [high, low, ..] = fours.dot(i16x8::from_array([10_000, 1, 10_000, 1, 0, 0, 0, 0])).to_array();
+    // The last of the sixteen digits is 0, so both numbers are exact as floats, and their quotient is the
+    // nearest float to the decimal.
+    (i64::from(high) * 100_000_000 + i64::from(low)) as f64 / POWERS[point % 16]
 }

@@ -142,11 +142,16 @@ impl<'a, A> Place<'a, A> {
         self.survey.bytes[self.offset..].first_chunk().expect("a survey has room")
     }
 
+    /// The marks of the next 56 bytes, and perhaps a few more.
+    #[inline(always)]
+    fn next_marks(&self, marks: &Marks) -> u64 {
+        u64::from_le_bytes(*marks[self.offset / 8..].first_chunk().expect("a survey has room")) >> (self.offset % 8)
+    }
+
     /// The length of a run of marked bytes. One of more than 56 may be cut short.
     #[inline(always)]
     fn run(&self, marks: &Marks) -> usize {
-        let word = u64::from_le_bytes(*marks[self.offset / 8..].first_chunk().expect("a survey has room"));
-        (word >> (self.offset % 8)).trailing_ones() as usize
+        self.next_marks(marks).trailing_ones() as usize
     }
 
     /// How many bytes of [`Alphabet::WORD`] come next.
@@ -179,9 +184,24 @@ impl<'a, A> Place<'a, A> {
         short::long_integer(self.bytes(), self.digit_count())
     }
 
-    /// As [`short::decimal`].
+    /// The next number and its length, if it is spelled like `-12.345`. What follows may be more of it.
     #[inline(always)]
     pub fn decimal(&self) -> Option<(Number, usize)> {
-        short::decimal(self.bytes::<32>(), 0)
+        let (bytes, sign) = (self.bytes::<64>(), usize::from(self.byte() == b'-'));
+        let marks = self.next_marks(&self.survey.digits) | sign as u64;
+        let point = marks.trailing_ones() as usize;
+        let (units, places) = (point - sign, (marks.unbounded_shr(point as u32 + 1)).trailing_ones() as usize);
+        let has_no_padding = bytes[sign] >= b'0' + u8::from(units > 1);
+        if !((1..short::DECIMAL_DIGITS).contains(&units) && bytes[point] == b'.' && places > 0 && has_no_padding) {
+            return None;
+        }
+        let length = point + 1 + places;
+        if units + places > short::DECIMAL_DIGITS {
+            // Below 10¹⁴, so it has no digits to keep.
+            return Some((Number::parse(std::str::from_utf8(bytes.get(..length)?).ok()?)?.value.into(), length));
+        }
+        let size = short::decimal(bytes[sign..].first_chunk()?, units, units + places);
+        // Adding zero turns -0 into 0.
+        Some(((f64::from_bits(size.to_bits() | (sign as u64) << 63) + 0.0).into(), length))
     }
 }

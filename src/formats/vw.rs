@@ -82,7 +82,9 @@ fn add_number<'a>(
     place: &Place<'a, Tokens>,
 ) -> Option<Place<'a, Tokens>> {
     let end = |length: usize| Some(place.after(length)).filter(ends_token);
-    if let (Some(end), Some(value)) = (end(place.digit_count()), place.integer()) {
+    if let Some(end) = end(place.digit_count())
+        && let Some(value) = place.integer()
+    {
         builder.integer(field, value);
         return Some(end);
     }
@@ -175,7 +177,11 @@ impl Parser {
                 None => break None,
                 Some(b'|') => break Some(&rest[1..]),
                 Some(b' ') if scale == 1.0 && !self.keeps_spellings => {
-                    rest = &line[self.short_features(field, line, line.len() - rest.len() + 1)..];
+                    let mut start = line.len() - rest.len() + 1;
+                    if self.known_keys.is_given_up() {
+                        start = self.sparse_numbers(line, start)?;
+                    }
+                    rest = &line[self.short_features(field, line, start)..];
                 }
                 Some(b' ' | b'\t') => rest = &rest[1..],
                 Some(b'\r') => {
@@ -218,6 +224,35 @@ impl Parser {
                     place = end.after(1);
                 }
                 place.position().min(line.len())
+            },
+        )
+    }
+
+    /// The same for tokens like `name:0.5` when the names are too many to keep.
+    #[inline(never)]
+    fn sparse_numbers(&mut self, line: &str, start: usize) -> Result<usize, Fault> {
+        let Self { builder, survey, path, .. } = self;
+        let (mut place, prefix) = (survey.place(line.as_bytes(), start), path.len());
+        vectorised(
+            #[inline(always)]
+            move || {
+                while place.is_in_stretch()
+                    && let length @ 1..=32 = place.name_length()
+                    && place.after(length).byte() == b':'
+                {
+                    let name = &line[place.position()..][..length];
+                    let field = if prefix == 0 {
+                        tokens::field(builder, name)?
+                    } else {
+                        path.push_str(name);
+                        let field = tokens::field(builder, path)?;
+                        path.truncate(prefix);
+                        field
+                    };
+                    let Some(end) = add_number(builder, field, line, &place.after(length + 1)) else { break };
+                    place = end.after(1);
+                }
+                Ok(place.position().min(line.len()))
             },
         )
     }

@@ -6,6 +6,7 @@
 //! With one writer both ways give the same bits.
 
 use std::io::{self, Read};
+use std::ops::Range;
 
 use parking_lot::{RwLock, RwLockWriteGuard};
 
@@ -198,7 +199,7 @@ impl<R: Rule> Learner for Driver<R> {
         let (state, table) = (self.state.read(), self.table.read());
         let cells = table.cells();
         for index in 0..self.table.places() {
-            let cell = &cells.row(Feature { index, value: 1.0 }, 1)[0];
+            let cell = cells.cell(Feature { index, value: 1.0 });
             let weight = self.rule.weight(&state, None, Group::Categories, 0, cell);
             if weight != 0.0 {
                 visit(index, weight)?;
@@ -266,8 +267,8 @@ impl<R: Rule> Store<R> for Held<'_, '_, R> {
     }
 
     #[inline(always)]
-    fn update(&mut self, group: Option<Group>, width: usize, change: impl FnMut(f32, &mut [R::Cell])) {
-        self.cells.update(features_of(self.example, group), width, change);
+    fn update(&mut self, group: Option<Group>, part: Range<usize>, change: impl FnMut(f32, &mut [R::Cell])) {
+        self.cells.update(features_of(self.example, group), part.end, change);
     }
 
     #[inline(always)]
@@ -293,8 +294,13 @@ impl<R: Rule> Store<R> for Shared<'_, R> {
         change(&mut self.driver.state.write())
     }
 
-    fn update(&mut self, group: Option<Group>, width: usize, change: impl FnMut(f32, &mut [R::Cell])) {
-        self.driver.table.update(features_of(self.example, group), width, change);
+    fn update(&mut self, group: Option<Group>, part: Range<usize>, mut change: impl FnMut(f32, &mut [R::Cell])) {
+        self.driver.table.update(features_of(self.example, group), part.end, |features, mut cells| {
+            vectorised(
+                #[inline(always)]
+                || cells.load_and_update(features, part.clone(), &mut change),
+            );
+        });
     }
 
     fn exclusive<T>(&mut self, change: impl FnOnce(&mut R::State, &mut CellsMut<'_, R::Cell>) -> T) -> T {

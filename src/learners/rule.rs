@@ -1,5 +1,7 @@
 //! What an update rule must provide, and what it is given.
 
+use std::ops::Range;
+
 use bytemuck::Pod;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -138,8 +140,9 @@ pub trait Store<R: Rule> {
 
     fn state<T>(&mut self, change: impl FnOnce(&mut R::State) -> T) -> T;
 
-    /// Changes the first `width` cells of the features in `group`, or of all features.
-    fn update(&mut self, group: Option<Group>, width: usize, change: impl FnMut(f32, &mut [R::Cell]));
+    /// Changes the cells `part` of the features in `group`, or of all features. `change` gets each
+    /// row up to the end of that part.
+    fn update(&mut self, group: Option<Group>, part: Range<usize>, change: impl FnMut(f32, &mut [R::Cell]));
 
     /// Changes the state and the rows together, with no other writer between.
     fn exclusive<T>(&mut self, change: impl FnOnce(&mut R::State, &mut CellsMut<'_, R::Cell>) -> T) -> T;

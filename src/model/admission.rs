@@ -57,7 +57,11 @@ impl Model {
         if !(needs_label || may_exceed) {
             return Vec::new();
         }
-        let check = |row| match may_exceed.then(|| self.expander.count_features(&plan, row)) {
+        let count = |row| {
+            (may_exceed && !self.expander.is_well_within(row, max_features))
+                .then(|| self.expander.count_features(&plan, row))
+        };
+        let check = |row| match count(row) {
             Some(count) if count > max_features => Err(Fault::new(
                 FaultCode::TooManyFeatures,
                 format!(

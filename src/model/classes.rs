@@ -27,6 +27,8 @@ pub struct Classes {
     /// Each class's spelling as a JSON string.
     pub(super) json_keys: Vec<Arc<str>>,
     positions: HashMap<Arc<str>, u32>,
+    /// The same by each class's own JSON, which is how nearly every label spells it.
+    spelled: HashMap<Arc<str>, u32>,
     numeric_count: u32,
     is_declared: bool,
 }
@@ -84,6 +86,7 @@ impl Classes {
             if self.positions.insert(Arc::from(&*key.text), self.list.len() as u32).is_some() {
                 return Err(invalid(json, "is listed twice"));
             }
+            self.spelled.insert(json.into(), self.list.len() as u32);
             self.numeric_count += u32::from(key.is_number);
         }
         self.json_keys.push(serde_json::Value::from(labels::text(json)?).to_string().into());
@@ -135,6 +138,9 @@ impl Classes {
         mut new_class: impl FnMut(&'a str, ClassKey<'a>) -> Result<u32, Fault>,
     ) -> Result<Target, Fault> {
         let mut position = |json: &'a str| {
+            if let Some(&position) = self.spelled.get(json) {
+                return Ok(position);
+            }
             let key = ClassKey::read(json)?;
             match self.positions.get(&*key.text) {
                 Some(&position) => Ok(position),

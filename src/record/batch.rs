@@ -7,7 +7,7 @@ use super::Lists;
 use super::{Number, Row, Value, Vector};
 
 /// A field's position in its batch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct FieldId(pub(super) u32);
 
 impl FieldId {

@@ -1,11 +1,11 @@
 //! The few file operations that storage needs, behind a trait so that tests can make them fail.
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 
-/// A file that is open for appending.
-pub trait DiskFile: Write + Send {
+/// A file that is open for writing.
+pub trait DiskFile: Write + Seek + Send {
     /// Makes its contents durable.
     fn sync(&mut self) -> io::Result<()>;
     /// Cuts it to `length`.
@@ -22,8 +22,8 @@ pub trait Disk: Send + Sync {
     /// The name and size of all that is in a directory.
     fn list(&self, path: &Path) -> io::Result<Vec<(String, u64)>>;
     fn read(&self, path: &Path) -> io::Result<Box<dyn Read + Send>>;
-    /// Opens a file for appending, and makes it if it is absent.
-    fn append(&self, path: &Path) -> io::Result<Box<dyn DiskFile>>;
+    /// Opens a file for writing at its start, and makes it if it is absent.
+    fn write(&self, path: &Path) -> io::Result<Box<dyn DiskFile>>;
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn remove_file(&self, path: &Path) -> io::Result<()>;
     /// Removes a directory and all that is in it.
@@ -35,12 +35,12 @@ pub trait Disk: Send + Sync {
 pub struct RealDisk;
 
 impl RealDisk {
-    /// Opens a file as [`Disk::append`] does.
+    /// Opens a file as [`Disk::write`] does.
     pub fn open_private(path: &Path) -> io::Result<File> {
         let mut options = OpenOptions::new();
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        options.create(true).append(true).open(path)
+        options.create(true).truncate(false).write(true).open(path)
     }
 }
 
@@ -80,7 +80,7 @@ impl Disk for RealDisk {
         Ok(Box::new(File::open(path)?))
     }
 
-    fn append(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
+    fn write(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
         Ok(Box::new(Self::open_private(path)?))
     }
 

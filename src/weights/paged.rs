@@ -91,17 +91,25 @@ impl<C: Pod + Send> Paged<C> {
     /// Notes that `cells` are about to be changed.
     #[inline(always)]
     pub fn will_write(&mut self, cells: Range<usize>) {
-        let Some(written) = &mut self.written else { return };
-        for block in cells.start / BLOCK_CELLS..cells.end.div_ceil(BLOCK_CELLS) {
-            let (word, bit) = (&mut written[block / 64], 1 << (block % 64));
-            if *word & bit == 0 {
-                (*word, self.written_count) = (*word | bit, self.written_count + 1);
-                // A page that is read before it is written faults twice, and stops every core.
-                self.memory[cells_of(block as u32).start * size_of::<C>()] = 0;
+        self.will_write_all([cells].into_iter());
+    }
+
+    /// The same for several ranges.
+    #[inline(always)]
+    pub fn will_write_all(&mut self, ranges: impl Iterator<Item = Range<usize>>) {
+        let Some(written) = self.written.as_deref_mut() else { return };
+        for cells in ranges {
+            for block in cells.start / BLOCK_CELLS..(cells.end + BLOCK_CELLS - 1) >> BLOCK_CELLS.ilog2() {
+                let (word, bit) = (&mut written[block / 64], 1 << (block % 64));
+                if *word & bit == 0 {
+                    (*word, self.written_count) = (*word | bit, self.written_count + 1);
+                    // A page that is read before it is written faults twice, and stops every core.
+                    self.memory[cells_of(block as u32).start * size_of::<C>()] = 0;
+                    if self.written_count * DENSE_FROM_ONE_IN * BLOCK_CELLS > self.len {
+                        return self.become_dense();
+                    }
+                }
             }
-        }
-        if self.written_count * DENSE_FROM_ONE_IN * BLOCK_CELLS > self.len {
-            self.become_dense();
         }
     }
 

@@ -19,23 +19,29 @@ pub const SHARDS: usize = 8;
 pub struct Sharded<C> {
     array: UnsafeCell<Paged<C>>,
     locks: [RwLock<()>; SHARDS],
-    /// The length of every shard but the last, which has all the rest.
-    shard_cells: usize,
+    /// Every shard has 2^this cells but the last, which has all the rest.
+    shard_bits: u32,
 }
 
 // SAFETY: `array` is reached only under the locks, as a `RwLock` would allow for each shard.
 unsafe impl<C: Send + Sync> Sync for Sharded<C> {}
 
 impl<C: Pod + Send> Sharded<C> {
-    pub fn new(array: Paged<C>, shard_cells: usize) -> Self {
-        assert!(SHARDS * shard_cells <= array.cells().len());
-        Self { array: UnsafeCell::new(array), locks: Default::default(), shard_cells }
+    pub fn new(array: Paged<C>, shard_bits: u32) -> Self {
+        assert!(SHARDS << shard_bits <= array.cells().len());
+        Self { array: UnsafeCell::new(array), locks: Default::default(), shard_bits }
     }
 
-    /// The shard that holds the cell at `index`.
+    /// The length of every shard but the last.
+    pub fn shard_cells(&self) -> usize {
+        1 << self.shard_bits
+    }
+
+    /// The shard that holds the cell at `index`, and its place there.
     #[inline(always)]
-    pub fn shard_of(&self, index: usize) -> usize {
-        (index / self.shard_cells).min(SHARDS - 1)
+    pub fn locate(&self, index: usize) -> (usize, usize) {
+        let shard = (index >> self.shard_bits).min(SHARDS - 1);
+        (shard, index - (shard << self.shard_bits))
     }
 
     /// Locks every shard for reading.
@@ -50,18 +56,18 @@ impl<C: Pod + Send> Sharded<C> {
         WriteGuard { locks: self.locks.each_ref().map(RwLock::write), array: &self.array }
     }
 
-    /// Locks one shard, and gives `change` its place and its cells.
-    pub fn change_shard(&self, shard: usize, change: impl FnOnce(usize, &mut [C])) {
+    /// Locks one shard, and gives `change` its cells.
+    pub fn change_shard(&self, shard: usize, change: impl FnOnce(&mut [C])) {
         let _lock = self.locks[shard].write();
         // SAFETY: this lock shuts out both guards. Holders of other shards share the array's
         // bookkeeping as this does, and nobody has a reference to all its cells.
         let all = unsafe { &*self.array.get() }.raw_cells();
-        let Range { start, end } = match shard * self.shard_cells {
+        let Range { start, end } = match shard * self.shard_cells() {
             start if shard == SHARDS - 1 => start..all.len(),
-            start => start..start + self.shard_cells,
+            start => start..start + self.shard_cells(),
         };
         // SAFETY: `new` checked that the range is inside the array, and only this lock gives it out.
-        change(start, unsafe { std::slice::from_raw_parts_mut(all.cast::<C>().add(start), end - start) });
+        change(unsafe { std::slice::from_raw_parts_mut(all.cast::<C>().add(start), end - start) });
     }
 
     pub fn get_mut(&mut self) -> &mut Paged<C> {

@@ -50,7 +50,10 @@ impl<C: Pod + Send> Table<C> {
     /// A table of 2^`bits` zeroed cells.
     pub fn new(bits: u8) -> io::Result<Self> {
         Ok(Self {
-            cells: Sharded::new(Paged::new((1 << bits) + MAX_ROW_CELLS + OVERHANG_CELLS)?, (1 << bits) / SHARDS),
+            cells: Sharded::new(
+                Paged::new((1 << bits) + MAX_ROW_CELLS + OVERHANG_CELLS)?,
+                u32::from(bits) - SHARDS.ilog2(),
+            ),
             bits,
         })
     }
@@ -67,27 +70,24 @@ impl<C: Pod + Send> Table<C> {
         LockedTable(self.cells.write())
     }
 
-    /// Changes each feature's row of `width` cells, holding one shard at a time.
+    /// Gives `change` the features and the cells of their rows of `width`, holding one shard at a time.
     ///
-    /// Features that share a cell keep their order, so the result is that of
-    /// [`CellsMut::update`].
-    pub fn update(&self, features: &[Feature], width: usize, mut change: impl FnMut(f32, &mut [C])) {
+    /// Features that share a cell keep their order, so the result is that of holding them all.
+    pub fn update(&self, features: &[Feature], width: usize, mut change: impl FnMut(&[Feature], CellsMut<'_, C>)) {
         let (mut by_shard, mut spans_shards) = (<[Vec<Feature>; SHARDS]>::default(), false);
         for &feature in features {
-            let (row, shard) = (feature.row(width), self.cells.shard_of(feature.index as usize));
-            spans_shards |= self.cells.shard_of(row.end.saturating_sub(1)) > shard;
-            by_shard[shard].push(feature);
+            let (shard, place) = self.cells.locate(feature.index as usize);
+            spans_shards |= place + width > self.cells.shard_cells() && shard < SHARDS - 1;
+            by_shard[shard].push(Feature { index: place as u32, ..feature });
         }
         // A table that is still sparse keeps one record of where it is written.
         if spans_shards || !self.cells.read().is_dense() {
             let mut table = self.lock();
             table.will_update(features, width);
-            return table.cells_mut().update(features, width, change);
+            return change(features, table.cells_mut());
         }
         for (shard, features) in by_shard.iter().enumerate().filter(|(_, features)| !features.is_empty()) {
-            self.cells.change_shard(shard, |start, cells| {
-                features.iter().for_each(|it| change(it.value, &mut cells[it.index as usize - start..][..width]));
-            });
+            self.cells.change_shard(shard, |cells| change(features, CellsMut(cells)));
         }
     }
 
@@ -132,7 +132,7 @@ impl<C: Pod + Send> LockedTable<'_, C> {
     pub fn will_update(&mut self, features: &[Feature], width: usize) {
         let array = self.0.array();
         if !array.is_dense() {
-            features.iter().for_each(|feature| array.will_write(feature.row(width)));
+            array.will_write_all(features.iter().map(|feature| feature.row(width)));
         }
     }
 
@@ -152,14 +152,20 @@ impl<C: Pod + Send> LockedTable<'_, C> {
 #[derive(Clone, Copy)]
 pub struct Cells<'a, C>(&'a [C]);
 
-impl<'a, C> Cells<'a, C> {
+impl<'a, C: Copy> Cells<'a, C> {
     /// A feature's first `width` cells.
     #[inline(always)]
     pub fn row(&self, feature: Feature, width: usize) -> &'a [C] {
         &self.0[feature.row(width)]
     }
 
-    /// The same for a width that is known, which takes fewer instructions.
+    /// A feature's first cell.
+    #[inline(always)]
+    pub fn cell(&self, feature: Feature) -> &'a C {
+        &self.0[feature.index as usize]
+    }
+
+    /// As [`Self::row`] for a width that is known, which takes fewer instructions.
     #[inline(always)]
     pub fn first<const WIDTH: usize>(&self, feature: Feature) -> &'a [C; WIDTH] {
         self.0[feature.checked_row(WIDTH, self.0.len())].try_into().expect("the row has that width")
@@ -178,21 +184,9 @@ impl<'a, C> Cells<'a, C> {
     /// Visits each feature's value and row, in order, loading later rows meanwhile.
     #[inline(always)]
     pub fn for_each_row(&self, features: &[Feature], width: usize, mut visit: impl FnMut(f32, &[C])) {
-        const ROWS_AHEAD: usize = 12;
-        const LINE_BYTES: usize = 64;
-        /// The processor follows a longer row by itself.
-        const MAX_LINES: usize = 5;
-        let last_byte = (width * size_of::<C>()).clamp(1, (MAX_LINES - 1) * LINE_BYTES) - 1;
-        let load = |feature: Feature| {
-            let start = self.address(feature);
-            (0..last_byte).step_by(LINE_BYTES).for_each(|at| prefetch(start.wrapping_byte_add(at)));
-            prefetch(start.wrapping_byte_add(last_byte));
-        };
-        // Narrow rows were loaded an example ahead.
-        let mut later = features[..if last_byte < LINE_BYTES { 0 } else { features.len() }].iter().copied();
-        later.by_ref().take(ROWS_AHEAD).for_each(load);
+        let mut loader = Loader::new(*self, features, 0..width);
         for &feature in features {
-            later.next().into_iter().for_each(load);
+            loader.advance();
             visit(feature.value, self.row(feature, width));
         }
     }
@@ -200,6 +194,46 @@ impl<'a, C> Cells<'a, C> {
     #[inline(always)]
     fn address(&self, feature: Feature) -> *const C {
         self.0.as_ptr().wrapping_add(feature.index as usize)
+    }
+}
+
+/// Keeps some rows loading ahead of a loop over them.
+struct Loader<'a> {
+    later: std::slice::Iter<'a, Feature>,
+    /// Where the part that is wanted of the row at index 0 starts.
+    origin: *const u8,
+    cell_bytes: usize,
+    last_byte: usize,
+}
+
+impl<'a> Loader<'a> {
+    const ROWS_AHEAD: usize = 12;
+    const LINE_BYTES: usize = 64;
+    /// The processor follows a longer row by itself.
+    const MAX_LINES: usize = 5;
+
+    /// For the cells `part` of each feature's row.
+    #[inline(always)]
+    fn new<C>(cells: Cells<'_, C>, features: &'a [Feature], part: Range<usize>) -> Self {
+        // Narrow rows were loaded an example ahead.
+        let is_narrow = part.end * size_of::<C>() <= Self::LINE_BYTES;
+        let mut loader = Self {
+            later: features[..if is_narrow { 0 } else { features.len() }].iter(),
+            origin: cells.0.as_ptr().wrapping_add(part.start).cast(),
+            cell_bytes: size_of::<C>(),
+            last_byte: (part.len() * size_of::<C>()).clamp(1, (Self::MAX_LINES - 1) * Self::LINE_BYTES) - 1,
+        };
+        (0..Self::ROWS_AHEAD.min(loader.later.len())).for_each(|_| loader.advance());
+        loader
+    }
+
+    #[inline(always)]
+    fn advance(&mut self) {
+        if let Some(feature) = self.later.next() {
+            let start = self.origin.wrapping_add(feature.index as usize * self.cell_bytes);
+            (0..self.last_byte).step_by(Self::LINE_BYTES).for_each(|at| prefetch(start.wrapping_add(at)));
+            prefetch(start.wrapping_add(self.last_byte));
+        }
     }
 }
 
@@ -234,11 +268,35 @@ impl<C> CellsMut<'_, C> {
             change(feature.value, &mut cells[feature.row(width)]);
         }
     }
+
+    /// Changes the cell of each feature for one output, in order.
+    #[inline(always)]
+    pub fn update_column(&mut self, features: &[Feature], output: usize, mut change: impl FnMut(f32, &mut C)) {
+        let cells = &mut self.0[output..];
+        for feature in features {
+            change(feature.value, &mut cells[feature.index as usize]);
+        }
+    }
+
+    /// As [`Self::update`], for rows that are too many to be in the cache still. `part` is what will be changed.
+    #[inline(always)]
+    pub fn load_and_update(&mut self, features: &[Feature], part: Range<usize>, mut change: impl FnMut(f32, &mut [C])) {
+        let mut loader = Loader::new(self.as_cells(), features, part.clone());
+        self.update(
+            features,
+            part.end,
+            #[inline(always)]
+            |x, row| {
+                loader.advance();
+                change(x, row);
+            },
+        );
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{Feature, Table};
+    use super::{CellsMut, Feature, Table};
 
     #[test]
     fn writers_that_hold_one_shard_at_a_time_lose_no_update() {
@@ -251,7 +309,9 @@ mod tests {
         std::thread::scope(|scope| {
             for seed in 0..4 {
                 let shared = &shared;
-                scope.spawn(move || examples(seed).for_each(|features| shared.update(&features, 100, count)));
+                let update =
+                    move |features: &[Feature], mut cells: CellsMut<'_, u32>| cells.update(features, 100, count);
+                scope.spawn(move || examples(seed).for_each(|features| shared.update(&features, 100, update)));
             }
         });
         for features in (0..4).flat_map(examples) {

@@ -1,6 +1,7 @@
-//! The quick way through members whose keys have been met before, which is most of a stream.
+//! The quick way through members whose keys have been met before, and through arrays of numbers.
+//! That is most of a stream.
 
-use super::scanner::Scan;
+use super::scanner::{Numeric, Scan};
 use super::{Parser, Within};
 use crate::cpu::vectorised;
 use crate::formats::known_keys::KnownKeys;
@@ -37,6 +38,41 @@ impl Parser<'_> {
             if !more.inspect_err(|_| _ = self.failed_field.get_or_insert(field))? {
                 return Ok(false);
             }
+        }
+    }
+
+    /// Reads an array's numbers for as long as they are short, and another member follows.
+    pub(super) fn short_numbers(&mut self) {
+        let (numbers, mut place) = (&mut self.numbers, self.survey.place(self.scanner.bytes(), self.scanner.position));
+        self.scanner.position = vectorised(
+            #[inline(always)]
+            move || {
+                while place.is_in_stretch()
+                    && let Some((value, length)) = (place.decimal().map(|(number, length)| (number.value, length)))
+                        .or_else(|| Some((place.integer()?.into(), place.digit_count())))
+                    && let [b',', next] = *place.after(length).bytes()
+                {
+                    numbers.push(value);
+                    place = place.after(length + 1);
+                    if next == b' ' {
+                        place = place.after(1);
+                    }
+                }
+                place.position()
+            },
+        );
+    }
+
+    /// Reads the number that is next.
+    #[inline(always)]
+    pub(super) fn number(&mut self) -> Scan<Numeric> {
+        let place = self.survey.place(self.scanner.bytes(), self.scanner.position);
+        match place.decimal().filter(|found| !place.after(found.1).byte().is_ascii_alphanumeric()) {
+            Some((number, length)) => {
+                self.scanner.position += length;
+                Ok(Numeric::Other(number))
+            }
+            None => self.scanner.number(),
         }
     }
 }

@@ -162,6 +162,7 @@ impl<'a> Parser<'a> {
         let uses_known_keys = !self.builder.batch().is_empty() && !self.decoder.keeps_spellings;
         let mut more = self.scanner.open(b'}');
         while more {
+            let uses_known_keys = uses_known_keys && !self.known_keys.is_given_up();
             if uses_known_keys && !self.known_members(scope, within, depth + 1)? {
                 break;
             }
@@ -202,7 +203,7 @@ impl<'a> Parser<'a> {
     fn value(&mut self, field: FieldId, within: Within, depth: usize) -> Scan<()> {
         match self.scanner.peek() {
             b'"' => self.builder.string(field, &self.scanner.string()?),
-            b'-' | b'0'..=b'9' => match self.scanner.number()? {
+            b'-' | b'0'..=b'9' => match self.number()? {
                 Numeric::Small(value) => self.builder.integer(field, value),
                 Numeric::Other(number) => self.builder.number(field, number),
             },
@@ -238,11 +239,17 @@ impl<'a> Parser<'a> {
         self.check_depth(depth)?;
         let mut more = self.scanner.open(b']');
         while more {
+            if matches!(self.scanner.peek(), b'-' | b'0'..=b'9') {
+                self.short_numbers();
+            }
             match self.scanner.peek() {
-                b'-' | b'0'..=b'9' => self.numbers.push(match self.scanner.number()? {
-                    Numeric::Small(value) => value.into(),
-                    Numeric::Other(number) => number.value,
-                }),
+                b'-' | b'0'..=b'9' => {
+                    let number = self.number()?;
+                    self.numbers.push(match number {
+                        Numeric::Small(value) => value.into(),
+                        Numeric::Other(number) => number.value,
+                    });
+                }
                 b'"' => self.builder.category(field, &self.scanner.string()?),
                 b'[' => self.array(field, depth + 1)?,
                 b'n' => self.scanner.literal().map(|_| self.numbers.push(f64::NAN))?,

@@ -5,7 +5,6 @@
 
 use std::borrow::Cow;
 
-use crate::formats::short;
 use crate::record::{Fault, FaultCode, Number, Window, excerpt};
 
 /// Boxed, so that the good path returns in registers.
@@ -160,12 +159,6 @@ impl<'a> Scanner<'a> {
     pub fn number(&mut self) -> Scan<Numeric> {
         const DIGITS_THAT_FIT: usize = 9;
         let start = self.position;
-        if let Some((number, end)) = short::decimal(self.bytes(), start)
-            && !matches!(self.bytes().get(end), Some(b'e' | b'E'))
-        {
-            self.position = end;
-            return Ok(Numeric::Other(number));
-        }
         let is_negative = self.byte() == b'-';
         self.position += usize::from(is_negative);
         let (first, mut magnitude) = (self.byte(), 0i32);

@@ -133,7 +133,7 @@ pub fn apply<R: Rule<Cell = Cell>>(
 
 /// Makes the example's cells unsure again, the more so the larger their means, in `unit`s.
 pub fn reopen<R: Rule<Cell = Cell>>(store: &mut impl Store<R>, outputs: usize, alarm: f64, unit: f64) {
-    store.update(None, outputs, |_, row| {
+    store.update(None, 0..outputs, |_, row| {
         for cell in row {
             let size = f64::from(cell.mean) / unit;
             let doubt = alarm * (1.0 + size * size).min(1000.0);

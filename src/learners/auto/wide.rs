@@ -59,18 +59,18 @@ fn sum_groups<S: Simd>(simd: S, cells: Cells<'_, Cell>, example: Example<'_>, wi
 /// Steps the cells of one group.
 #[inline(always)]
 pub fn step<R: Rule<Cell = Cell>>(store: &mut impl Store<R>, group: Group, steps: &[Step], forgetting: f32) {
-    let Some(width) = steps.last().map(|last| last.output + 2) else { return };
+    let Some(part) = steps.last().map(|last| steps[0].output..last.output + 2) else { return };
     // With the count known, the steps stay in registers.
     match *steps {
         [step] => store.update(
             Some(group),
-            width,
+            part,
             #[inline(always)]
             |x, row| step_cell(step, forgetting, x, row),
         ),
         _ => store.update(
             Some(group),
-            width,
+            part,
             #[inline(always)]
             |x, row| {
                 for &step in steps {

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Objective;
 use super::one_vs_rest::{Case, Column, LabelRange, Scalar};
-use crate::learners::math::{MAX_WEIGHT, bounded, clip};
+use crate::learners::math::{MAX_WEIGHT, clip};
 
 /// Smaller values count as this, so that their squares are not 0.
 const MIN_VALUE: f32 = 1.084_202e-19;
@@ -61,12 +61,11 @@ impl Adaptive {
             let square = size * size;
             let total = cell.squared_gradients + squared_gradient * square;
             cell.squared_gradients = if total < f32::MAX { total } else { f32::MAX };
-            if size > cell.largest {
-                if cell.largest > 0.0 {
-                    cell.weight *= rescale(cell.largest / size);
-                }
-                cell.largest = size;
+            // Whether 0 < N < |x|, in one branch, since whether a cell is new could not be predicted.
+            if cell.largest.to_bits().wrapping_sub(1) < size.to_bits() - 1 {
+                cell.weight *= rescale(cell.largest / size);
             }
+            cell.largest = if size > cell.largest { size } else { cell.largest };
             let rate = rate(cell.squared_gradients, cell.largest);
             cell.rate = if rate < f32::INFINITY { rate } else { 0.0 };
             norm += f64::from(square / (cell.largest * cell.largest));
@@ -114,7 +113,9 @@ impl Scalar for Adaptive {
         let moved = objective.flow(score, label, self.learning_rate * importance * m * reach);
         let step = clip(moved / reach, 1e100);
         cells.for_each(|x, cell| {
-            cell.weight = bounded(f64::from(cell.weight) + step * f64::from(cell.rate) * f64::from(x));
+            // Every factor is finite, so the sum is never NaN.
+            let weight = (f64::from(cell.weight) + step * f64::from(cell.rate) * f64::from(x)) as f32;
+            cell.weight = weight.clamp(-MAX_WEIGHT, MAX_WEIGHT);
         });
     }
 

@@ -54,14 +54,8 @@ pub struct Column<'a, 'table, C> {
 
 impl<C> Column<'_, '_, C> {
     #[inline(always)]
-    pub fn for_each(&mut self, mut change: impl FnMut(f32, &mut C)) {
-        let output = self.output;
-        self.cells.update(
-            self.features,
-            output + 1,
-            #[inline(always)]
-            |x, row| change(x, &mut row[output]),
-        );
+    pub fn for_each(&mut self, change: impl FnMut(f32, &mut C)) {
+        self.cells.update_column(self.features, self.output, change);
     }
 }
 
@@ -125,7 +119,7 @@ impl<S: Scalar> Rule for OneVsRest<S> {
         sums.clear();
         sums.resize(outputs, 0.0);
         if let [state] = states {
-            let weight = |feature| self.rule.weight(state, &cells.row(feature, 1)[0]);
+            let weight = |feature| self.rule.weight(state, cells.cell(feature));
             sums[0] = features.iter().fold(0.0, |sum, &it| sum + weight(it) * f64::from(it.value));
         } else {
             cells.for_each_row(features, states.len(), |x, row| {

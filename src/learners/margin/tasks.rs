@@ -105,7 +105,7 @@ impl<M: Margin> Rule for MarginTasks<M> {
         if outputs == 1 {
             let features = example.features().iter();
             (output.scores[0], variances[0]) =
-                features.fold((0.0, 0.0), |sums, &it| add(sums, it.value, &cells.row(it, 1)[0]));
+                features.fold((0.0, 0.0), |sums, &it| add(sums, it.value, cells.cell(it)));
         } else {
             cells.for_each_row(example.features(), outputs, |x, row| {
                 for ((score, variance), cell) in output.scores.iter_mut().zip(&mut *variances).zip(row) {
@@ -131,7 +131,7 @@ impl<M: Margin> Rule for MarginTasks<M> {
             return false;
         }
         let mut is_diverging = false;
-        store.update(None, output.scores.len(), |x, row| {
+        store.update(None, 0..output.scores.len(), |x, row| {
             for &Move { output, size, shrink } in &scratch.moves {
                 let (cell, x) = (&mut row[output], f64::from(x));
                 let sigma = f64::from(cell.variance.get());

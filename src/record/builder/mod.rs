@@ -68,6 +68,7 @@ impl BatchBuilder {
             name_ends: Vec::with_capacity(USUAL_FIELDS),
             // Room that is never written costs no memory.
             items: [values, values, values / 2, 0].map(Vec::with_capacity),
+            extra: Vec::with_capacity(values),
             ..Batch::default()
         };
         Self { batch, field_ids: HashTable::with_capacity(USUAL_FIELDS), ..Self::default() }
@@ -90,13 +91,25 @@ impl BatchBuilder {
         self.field_ids.find(hash, |known| known.0 == hash).map(|known| known.1)
     }
 
+    /// A new field with this ASCII name, for a reader that keeps track of its fields itself. A name may
+    /// so come twice in a batch, but must not in one row.
+    #[inline(always)]
+    pub fn unlisted_field(&mut self, name: &str) -> FieldId {
+        self.push_field(name, hash::bytes(name.as_bytes()))
+    }
+
+    #[inline(always)]
+    fn push_field(&mut self, name: &str, hash: u64) -> FieldId {
+        self.batch.field_names.push_str(name);
+        self.batch.name_ends.push(self.batch.field_names.len() as u32);
+        self.batch.field_hashes.push(hash);
+        FieldId(self.batch.field_count() as u32 - 1)
+    }
+
     #[inline(never)]
     fn add_field(&mut self, name: &str, hash: u64) -> FieldId {
         let field = if words::is_composed(name) {
-            self.batch.field_names.push_str(name);
-            self.batch.name_ends.push(self.batch.field_names.len() as u32);
-            self.batch.field_hashes.push(hash);
-            FieldId(self.batch.field_count() as u32 - 1)
+            self.push_field(name, hash)
         } else {
             self.field(&name.nfc().collect::<String>())
         };
@@ -198,7 +211,7 @@ impl BatchBuilder {
     pub fn vector(&mut self, field: FieldId, values: &[f64]) {
         self.push(field, kind::VECTOR, self.batch.extra.len() as u32);
         self.batch.extra.push(values.len() as u32);
-        self.batch.extra.extend(values.iter().flat_map(|&value| halves(value)));
+        self.batch.extra.extend_from_slice(bytemuck::cast_slice(values));
     }
 
     /// Keeps the values added since the last row ended, as the row on `line`.
@@ -271,13 +284,18 @@ impl BatchBuilder {
 
     #[inline(always)]
     fn push_number(&mut self, field: FieldId, Number { value, digits }: Number, quoted: u32) {
-        if f64::from(value as i32) == value {
-            return self.push(field, kind::INTEGER | quoted, value as i32 as u32);
+        // Adding this leaves the nearest integer in the low bits, in far fewer instructions than a cast.
+        const ROUNDER: f64 = (3u64 << 51) as f64;
+        let nearest = (value + ROUNDER).to_bits() as i32;
+        if f64::from(nearest) == value {
+            return self.push(field, kind::INTEGER | quoted, nearest as u32);
         }
         let kind = if digits.is_some() { kind::LONG_INTEGER } else { kind::FLOAT };
         self.push(field, kind | quoted, self.batch.extra.len() as u32);
-        self.batch.extra.extend(halves(value));
-        self.batch.extra.extend(digits);
+        self.batch.extra.extend_from_slice(&halves(value));
+        if let Some(digits) = digits {
+            self.batch.extra.push(digits);
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
+use crate::cpu::vectorised;
 use crate::features::{FeatureSettings, covers};
 use crate::record::{Batch, Item, Value, excerpt};
 
@@ -33,7 +34,11 @@ struct Tally {
 impl Tally {
     #[inline(always)]
     fn add_number(&mut self, number: f64) {
-        let bounded = number.clamp(-1e100, 1e100);
+        self.add_bounded(number, number.clamp(-1e100, 1e100));
+    }
+
+    #[inline(always)]
+    fn add_bounded(&mut self, number: f64, bounded: f64) {
         if self.numbers == 0.0 {
             (self.origin, self.smallest, self.largest) = (bounded, number, number);
         }
@@ -80,7 +85,7 @@ impl FieldSummary {
         let tallies = &mut summary.tallies[..];
         for lists in rows.map(|row| batch.row(row).lists()) {
             for item in lists.integers {
-                tallies[item.field().index()].add_number(item.integer().into());
+                tallies[item.field().index()].add_bounded(item.integer().into(), item.integer().into());
             }
             for &item in lists.floats {
                 tallies[item.field().index()].add_number(batch.float(item));
@@ -96,23 +101,32 @@ impl FieldSummary {
 
     /// Without the moments of numbers.
     pub fn counts_of(batch: &Batch, rows: impl Iterator<Item = usize>) -> Self {
-        // Each field's count of rows, and the last of them, since the members of an array count once.
-        let (mut counts, mut number) = (vec![(0u32, 0u32); batch.field_count()], 0);
-        for lists in rows.map(|row| batch.row(row).lists()) {
-            number += 1;
-            let mut count = |items: &[Item]| {
-                for item in items {
-                    let (rows, last_row) = &mut counts[item.field().index()];
-                    (*rows, *last_row) = (*rows + u32::from(*last_row < number), number);
+        // A bit for each of the latest rows that has the field, since the members of an array count once.
+        let (mut marks, mut counts) = (vec![0u64; batch.field_count()], vec![0u32; batch.field_count()]);
+        let mut count_marks = |marks: &mut [u64]| {
+            counts.iter_mut().zip(marks).for_each(|(count, marks)| *count += std::mem::take(marks).count_ones());
+        };
+        let mut row_count = 0;
+        vectorised(
+            #[inline(always)]
+            || {
+                for lists in rows.map(|row| batch.row(row).lists()) {
+                    let (marks, bit) = (&mut marks[..], 1 << (row_count % 64));
+                    let mut mark = |items: &[Item]| items.iter().for_each(|it| marks[it.field().index()] |= bit);
+                    mark(lists.categories);
+                    mark(lists.integers);
+                    mark(lists.floats);
+                    mark(lists.others);
+                    row_count += 1;
+                    if row_count % 64 == 0 {
+                        count_marks(marks);
+                    }
                 }
-            };
-            count(lists.categories);
-            count(lists.integers);
-            count(lists.floats);
-            count(lists.others);
-        }
-        let tally = |(rows, _): (u32, _)| Tally { rows: rows.into(), ..Tally::default() };
-        Self { rows: number.into(), tallies: counts.into_iter().map(tally).collect() }
+                count_marks(&mut marks);
+            },
+        );
+        let tally = |rows: u32| Tally { rows: rows.into(), ..Tally::default() };
+        Self { rows: row_count, tallies: counts.into_iter().map(tally).collect() }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The write-ahead log: segments named by their first entry, synced in groups.
 
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Read, SeekFrom, Write};
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
@@ -11,6 +11,10 @@ use crate::storage::{Append, Body, Delivery, DiskFile, Log, Shelf, Sink, Stage};
 
 /// A segment ends with the group that takes it past this.
 const SEGMENT_BYTES: u64 = 16 << 20;
+/// A sync takes half as long if the file does not grow. So a small group that makes it grow writes zeros
+/// after itself, as many as the segment has bytes, and at most this many.
+const ROOM_BYTES: u64 = 256 << 10;
+const SMALL_GROUP_BYTES: u64 = ROOM_BYTES / 8;
 /// Trouble is over once this much can be written.
 const PROBE_BYTES: usize = 1 << 20;
 
@@ -23,15 +27,18 @@ pub struct LocalLog {
 }
 
 /// The end of the log.
+#[derive(Default)]
 struct Tail {
     /// The first entry of the segment being written.
     segment: u64,
     /// How much of that segment is good.
     length: u64,
+    /// Up to here, what follows that is zeros.
+    room_end: u64,
     next_sequence: u64,
     /// Open only while there is work, so that idle models hold no file.
     file: Option<Box<dyn DiskFile>>,
-    /// Whether the segment is known to be durable, with nothing after `length`.
+    /// Whether the segment is known to be durable, with nothing but zeros after `length`.
     is_settled: bool,
     /// Whether the next group starts a new segment.
     is_full: bool,
@@ -86,7 +93,7 @@ impl LocalLog {
         if segments.is_empty() && after > 0 {
             return Err(at(&folder.path)(damage("the log files (log-*.wal) are missing".into())));
         }
-        let mut tail = Tail { segment: 1, length: 0, next_sequence: 1, file: None, is_settled: false, is_full: false };
+        let mut tail = Tail { segment: 1, next_sequence: 1, ..Tail::default() };
         let first_needed = segments.partition_point(|&first| first <= next).saturating_sub(1);
         for &first in &segments[first_needed..] {
             let path = folder.path.join(segment_name(first));
@@ -106,19 +113,20 @@ impl LocalLog {
         Ok(Self { folder, sink, queue: Stage::default(), tail: Mutex::new(tail), trouble: Mutex::default() })
     }
 
-    /// Opens the segment, cuts off what a crash or a failed write left, and makes the rest durable.
+    /// Opens the segment at its end. What a crash or a failed write left is cut off, and the rest made durable.
     fn settled<'a>(&self, tail: &'a mut Tail) -> io::Result<&'a mut Box<dyn DiskFile>> {
         let file = match tail.file.take() {
             Some(file) => file,
-            None => self.folder.disk.append(&self.folder.path.join(segment_name(tail.segment)))?,
+            None => self.folder.disk.write(&self.folder.path.join(segment_name(tail.segment)))?,
         };
         let file = tail.file.insert(file);
         if !tail.is_settled {
             file.truncate(tail.length)?;
             file.sync()?;
             self.folder.disk.sync_dir(&self.folder.path)?;
-            tail.is_settled = true;
+            (tail.is_settled, tail.room_end) = (true, tail.length);
         }
+        file.seek(SeekFrom::Start(tail.length))?;
         Ok(file)
     }
 
@@ -126,12 +134,12 @@ impl LocalLog {
         if (tail.is_full || tail.length >= SEGMENT_BYTES) && tail.segment != tail.next_sequence {
             // The next segment then reuses its pages, and the log does not crowd out the system's cache.
             self.settled(tail)?.forget();
-            *tail =
-                Tail { segment: tail.next_sequence, length: 0, file: None, is_settled: false, is_full: false, ..*tail };
+            *tail = Tail { segment: tail.next_sequence, next_sequence: tail.next_sequence, ..Tail::default() };
         }
         let (first, header) = (tail.next_sequence, if tail.length == 0 { frames::header() } else { Vec::new() });
-        let mut out = BufWriter::with_capacity(32 << 10, self.settled(tail)?);
-        let mut size = header.len();
+        self.settled(tail)?;
+        let Tail { file: Some(file), length, room_end, .. } = tail else { unreachable!("it has been opened") };
+        let (mut out, mut size) = (BufWriter::with_capacity(32 << 10, file), header.len());
         out.write_all(&header)?;
         for (sequence, append) in (first..).zip(group) {
             let head = frames::entry_head(sequence, &append.bytes);
@@ -140,10 +148,16 @@ impl LocalLog {
             size += head.len() + append.bytes.len();
         }
         let (file, last) = (out.into_inner()?, first + group.len() as u64 - 1);
+        let (mark, end) = (frames::mark(last), *length + size as u64);
+        if end + mark.len() as u64 > *room_end && size as u64 <= SMALL_GROUP_BYTES {
+            // The group may fit a disk that the room does not. Any other fault shows in the sync.
+            let room = (*length).min(ROOM_BYTES);
+            _ = file.write_all(&vec![0; room as usize]);
+            *room_end = file.seek(SeekFrom::Start(end))? + room;
+        }
         file.sync()?;
-        let mark = frames::mark(last);
         file.write_all(&mark)?;
-        (tail.length, tail.next_sequence) = (tail.length + (size + mark.len()) as u64, last + 1);
+        (tail.length, tail.next_sequence) = (end + mark.len() as u64, last + 1);
         Ok(())
     }
 

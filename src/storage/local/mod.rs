@@ -100,7 +100,7 @@ impl Shelf for Folder {
     fn put(&self, name: &str, contents: Contents<'_>) -> io::Result<()> {
         let (path, draft) = (self.path.join(name), self.path.join(format!("{name}{UNFINISHED}")));
         let mut write = || {
-            let mut file = BufWriter::new(self.disk.append(&draft)?);
+            let mut file = BufWriter::new(self.disk.write(&draft)?);
             file.get_mut().truncate(0)?;
             contents(&mut file)?;
             file.into_inner()?.sync()?;

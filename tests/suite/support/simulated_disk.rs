@@ -1,7 +1,7 @@
 //! A disk in memory that keeps written and synced bytes apart, and fails on cue.
 
 use std::collections::BTreeMap;
-use std::io::{self, Cursor, Read, Write};
+use std::io::{self, Cursor, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -85,27 +85,43 @@ impl SimulatedDisk {
         self.state().changes
     }
 
-    /// The disk as the next start finds it. A power cut keeps `share` of each file's unsynced tail
+    /// The disk as the next start finds it. A power cut keeps `share` of each file's unsynced bytes
     /// and no unsynced name. Without one, everything written is still there, and still unsynced.
     pub fn after_crash(&self, power_cut: Option<f64>) -> Self {
         let mut nodes = self.state().nodes.clone();
         for (Node { written, synced }, share) in nodes.iter_mut().filter_map(|node| Some((node, power_cut?))) {
-            let tail = written.bytes.strip_prefix(&synced.bytes[..]).unwrap_or_default();
-            synced.bytes.extend(&tail[..(tail.len() as f64 * share) as usize]);
+            let is_new = |&at: &usize| synced.bytes.get(at) != Some(&written.bytes[at]);
+            let new: Vec<_> = (0..written.bytes.len()).filter(is_new).collect();
+            for &at in &new[..(new.len() as f64 * share) as usize] {
+                synced.bytes.resize(synced.bytes.len().max(at + 1), 0);
+                synced.bytes[at] = written.bytes[at];
+            }
             *written = synced.clone();
         }
         Self(Arc::new(Mutex::new(State { nodes, ..State::default() })))
     }
 }
 
-struct OpenFile(SimulatedDisk, usize);
+/// A node, and the position in it.
+struct OpenFile(SimulatedDisk, usize, u64);
+
+impl Seek for OpenFile {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let SeekFrom::Start(position) = to else { unimplemented!("storage seeks from the start") };
+        self.2 = position;
+        Ok(position)
+    }
+}
 
 impl Write for OpenFile {
     /// A write that fails leaves half its bytes behind.
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let mut state = self.0.state();
         let result = state.change();
-        state.nodes[self.1].written.bytes.extend(&bytes[..if result.is_ok() { bytes.len() } else { bytes.len() / 2 }]);
+        let mut file = Cursor::new(&mut state.nodes[self.1].written.bytes);
+        file.set_position(self.2);
+        file.write_all(&bytes[..if result.is_ok() { bytes.len() } else { bytes.len() / 2 }])?;
+        self.2 = file.position();
         result.map(|()| bytes.len())
     }
 
@@ -141,8 +157,8 @@ impl Disk for SimulatedDisk {
         Ok(Box::new(Cursor::new(state.nodes[state.find(path)?].written.bytes.clone())))
     }
 
-    fn append(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
-        Ok(Box::new(OpenFile(self.clone(), self.state().find_or_make(path)?)))
+    fn write(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
+        Ok(Box::new(OpenFile(self.clone(), self.state().find_or_make(path)?, 0)))
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {

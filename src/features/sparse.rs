@@ -1,0 +1,110 @@
+//! The numbers of sparse data, which have a linear cell and no bins.
+//!
+//! A *flag* is a 1 in a field that has never been anything else, as all of one-hot data is. Bins would
+//! only repeat its cell. A *weight* is a fraction in one of thousands of fields that are seldom there,
+//! as in TF-IDF. Its bins would hardly ever be met again.
+
+use bytemuck::Zeroable;
+
+use super::example::FeatureList;
+use super::moments::Moments;
+use super::numbers::{MAX_MAGNITUDE, Scaled, within};
+use super::{Expander, Expansion, Part, Provenance, Statistics};
+use crate::record::{Batch, Item, Lists, Row};
+
+/// A weight's size says how much it matters, so it is trusted more than a flag.
+const WEIGHT_GAIN: f32 = 1.4;
+
+/// A row's integers and floats that are neither flags nor weights.
+pub(super) type Binned = [Vec<Item>; 2];
+
+/// Whether any of a row's numbers may be a flag or a weight.
+#[inline(always)]
+pub(super) fn may_be_in(lists: Lists<'_>, statistics: &Statistics) -> bool {
+    statistics.allows_flags() && (statistics.is_sparse() || lists.integers.iter().any(|it| it.integer() == 1))
+}
+
+/// Starts loading the moments of the next row's numbers, if they are too many to stay in the cache.
+#[inline(always)]
+pub(super) fn load_next(statistics: &Statistics, row: Row<'_>) {
+    if statistics.is_sparse()
+        && let Some(lists) = row.next().map(|next| next.lists())
+    {
+        let (moments, hashes) = (statistics.moments(), row.batch().field_hashes());
+        for items in [lists.integers, lists.floats] {
+            items.iter().for_each(|it| moments.prefetch(hashes[it.field().index()]));
+        }
+    }
+}
+
+/// Pushes without a branch, for a condition that could not be predicted.
+#[inline(always)]
+fn push_if<T>(list: &mut Vec<T>, item: T, is_wanted: bool) {
+    let length = list.len() + usize::from(is_wanted);
+    list.push(item);
+    list.truncate(length);
+}
+
+impl<P: Provenance> Expansion<P> {
+    /// Writes the flags and the weights of a row, and returns its other numbers.
+    #[inline(never)]
+    pub(super) fn write_sparse(
+        &mut self,
+        rules: &Expander,
+        statistics: &Statistics,
+        (batch, lists): (&Batch, Lists<'_>),
+        scale: f32,
+        out: &mut FeatureList,
+    ) -> Binned {
+        let [mut integers, mut floats] = std::mem::take(&mut self.binned);
+        integers.clear();
+        floats.clear();
+        let (moments, hashes) = (statistics.moments(), batch.field_hashes());
+        let (slots, mut flags) = (out.room(lists.integers.len()), 0);
+        for &item in lists.integers {
+            let key = hashes[item.field().index()];
+            let is_flag = (item.integer() == 1) & moments.surely_lacks(key);
+            slots[flags] = rules.unsigned(key, scale);
+            self.note_origins(is_flag.then(|| P::of(item.field(), || Part::Quantity)).into_iter());
+            push_if(&mut integers, item, !is_flag);
+            flags += usize::from(is_flag);
+        }
+        out.len += flags;
+        match statistics.is_sparse() {
+            true => self.write_weights(rules, statistics, (batch, lists.floats), scale, &mut floats, out),
+            false => floats.extend(lists.floats),
+        }
+        [integers, floats]
+    }
+
+    #[inline(always)]
+    fn write_weights(
+        &mut self,
+        rules: &Expander,
+        statistics: &Statistics,
+        (batch, floats): (&Batch, &[Item]),
+        scale: f32,
+        others: &mut Vec<Item>,
+        out: &mut FeatureList,
+    ) {
+        let (moments, hashes, unknown) = (statistics.moments(), batch.field_hashes(), Moments::zeroed());
+        let (slots, is_sampled) = (out.room(floats.len()), statistics.samples_next());
+        let scale = WEIGHT_GAIN * scale;
+        let (mut count, mut wildest) = (0, 0.0);
+        for &item in floats {
+            let (key, value) = (hashes[item.field().index()], within(batch.float(item), MAX_MAGNITUDE));
+            let field = moments.get(key).unwrap_or(&unknown);
+            if field.is_centred() {
+                others.push(item);
+                continue;
+            }
+            let scaled = Scaled::uncentred(rules, key, value, field);
+            slots[count] = rules.unsigned(scaled.key, scaled.value * scale);
+            self.note_origins([P::of(item.field(), || Part::Quantity)].into_iter());
+            (count, wildest) = (count + 1, if scaled.deviations > wildest { scaled.deviations } else { wildest });
+            push_if(&mut self.observations.numbers, (key, value), is_sampled | field.needs_every_value());
+        }
+        out.len += count;
+        self.distrust(wildest);
+    }
+}
