@@ -38,10 +38,10 @@ class Server:
         self.url = f"http://127.0.0.1:{self.port}"
         self.data_dir = data_dir
 
-    def send(self, method: str, path: str, body: bytes = b"") -> bytes:
+    def send(self, method: str, path: str, body: bytes = b"", headers: dict[str, str] | None = None) -> bytes:
         """The body of the answer, which must be a success."""
         connection = http.client.HTTPConnection("127.0.0.1", self.port)
-        connection.request(method, path, body)
+        connection.request(method, path, body, headers or {})
         response = connection.getresponse()
         answer = response.read()
         connection.close()

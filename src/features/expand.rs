@@ -2,7 +2,7 @@
 
 use super::crosses::Members;
 use super::example::{FeatureList, Shape};
-use super::numbers::{self, Quantity};
+use super::numbers::Quantity;
 use super::settings::{FieldPlan, Treatment};
 use super::sparse;
 use super::statistics::Observations;
@@ -119,7 +119,7 @@ pub struct Expansion<P = ()> {
     pub(super) groups: [Vec<(Feature, P)>; Group::COUNT],
     /// The numbers that are put aside, and the times, which have no bins.
     pub(super) quantities: Vec<Quantity>,
-    times: Vec<Quantity>,
+    pub(super) times: Vec<Quantity>,
     pub(super) terms: Terms<P>,
     pub(super) members: Members<P>,
     pub(super) observations: Observations,
@@ -147,7 +147,6 @@ impl<P: Provenance> Expansion<P> {
         out: &mut Examples,
     ) {
         self.reset();
-        sparse::load_next(statistics, row);
         let mut lists = row.lists();
         let is_few = rules.crosses_few && lists.count() <= FEW_VALUES;
         let has_quotes = |items: &[Item]| items.iter().fold(false, |has, item| has | item.is_quoted());
@@ -216,46 +215,7 @@ impl<P: Provenance> Expansion<P> {
         self.write_aside(Group::Categories, value, features);
         shape.end(Group::Categories, features);
 
-        let quantity = move |item: &Item, value: f64| {
-            Quantity::new(
-                Field { id: item.field(), hash: hashes[item.field().index()], crossed_as: 0 },
-                None,
-                value.into(),
-            )
-        };
-        let has_aside = !(self.quantities.is_empty() && self.times.is_empty());
-        let count = plain.integers.len() + plain.floats.len() + self.quantities.len() + self.times.len();
-        let (linear, bins) = numbers::scales(count as f32);
-        let integer =
-            move |it: &Item| Quantity { whole: Some(it.integer().into()), ..quantity(it, it.integer().into()) };
-        let usual = self.write_usual(rules, statistics, plain.integers.iter().map(integer), scale(linear), features);
-        let (usual, rest) = plain.integers.split_at(usual);
-        let rest = Lists { integers: rest, ..plain };
-        let binned = (!rules.is_raw && sparse::may_be_in(rest, statistics))
-            .then(|| self.write_sparse(rules, statistics, (batch, rest), linear, features));
-        let [integers, floats] = binned.as_ref().map_or([rest.integers, rest.floats], |[a, b]| [a, b]);
-        let (integers, floats) =
-            (integers.iter().map(integer), floats.iter().map(move |it| quantity(it, batch.float(*it))));
-        self.write_linear(rules, statistics, integers.clone(), scale(linear), features);
-        self.write_linear(rules, statistics, floats.clone(), scale(linear), features);
-        if has_aside {
-            self.write_linear_aside(rules, statistics, scale(linear), features);
-        }
-        self.write_aside(Group::Linear, 1.0, features);
-        shape.end(Group::Linear, features);
-
-        if !rules.is_raw {
-            self.write_bins(rules, usual.iter().map(integer), bins, features);
-            self.write_bins(rules, integers, bins, features);
-            self.write_bins(rules, floats, bins, features);
-            if has_aside {
-                self.write_bins_aside(rules, bins, features);
-            }
-        }
-        shape.end(Group::Bins, features);
-        if let Some(binned) = binned {
-            self.binned = binned;
-        }
+        self.write_numbers(rules, statistics, (batch, plain), features, &mut shape);
 
         if !self.terms.is_empty() {
             let value = self.weigh_terms(rules, statistics);
@@ -274,29 +234,9 @@ impl<P: Provenance> Expansion<P> {
         out.shapes.push(Shape { trust: self.trust, ..shape });
     }
 
-    #[inline(never)]
-    fn write_linear_aside(&mut self, rules: &Expander, statistics: &Statistics, scale: f32, out: &mut FeatureList) {
-        let (quantities, mut times) = (std::mem::take(&mut self.quantities), std::mem::take(&mut self.times));
-        self.write_linear(rules, statistics, quantities.iter().copied(), scale, out);
-        self.write_linear(rules, statistics, times.iter().copied(), scale, out);
-        times.clear();
-        (self.quantities, self.times) = (quantities, times);
-        if rules.is_raw {
-            self.quantities.clear();
-        }
-    }
-
-    #[inline(never)]
-    fn write_bins_aside(&mut self, rules: &Expander, scale: f32, out: &mut FeatureList) {
-        let mut quantities = std::mem::take(&mut self.quantities);
-        self.write_bins(rules, quantities.iter().copied(), scale, out);
-        quantities.clear();
-        self.quantities = quantities;
-    }
-
     /// Moves what was put aside for `group` to `out`.
     #[inline(always)]
-    fn write_aside(&mut self, group: Group, scale: f32, out: &mut FeatureList) {
+    pub(super) fn write_aside(&mut self, group: Group, scale: f32, out: &mut FeatureList) {
         let aside = &mut self.groups[group as usize];
         if !aside.is_empty() {
             out.extend(aside.iter().map(|(feature, _)| Feature { value: feature.value * scale, ..*feature }));
@@ -330,6 +270,7 @@ impl<P: Provenance> Expansion<P> {
         self.origins.clear();
         self.members.clear();
         self.observations.numbers.clear();
+        self.observations.dimensions.clear();
         self.observations.words.clear();
         self.bagged.clear();
         (self.category_count, self.trust) = (0, 1.0);

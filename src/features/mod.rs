@@ -13,6 +13,7 @@ mod settings;
 mod sparse;
 mod statistics;
 mod text;
+mod vectors;
 
 pub use example::{Example, Examples, Group};
 pub use expand::{Expander, Expansion};

@@ -11,6 +11,8 @@ const MEMORY: u32 = 8000;
 const SAMPLED_FROM: u32 = 2000;
 /// A field that is not centred needs only a rough scale.
 const ROUGHLY_SAMPLED_FROM: u32 = 2 * SETTLED;
+/// One of the thousands in a sparse model needs even less.
+const KNOWN_FROM: u32 = 30;
 /// That sample is of one example in this many.
 pub(super) const SAMPLED_ONE_IN: u32 = 4;
 const CLIP_DEVIATIONS: f64 = 6.0;
@@ -46,18 +48,20 @@ pub(super) struct Moments {
     rising_run: u8,
     /// How many values in a row have been dwarfed by the spread.
     dwarfed_run: u8,
-    /// [`CENTRED`] and [`SAMPLED`].
+    /// [`CENTRED`], [`SAMPLED`] and [`COMMON`].
     marks: u8,
 }
 
 const CENTRED: u8 = 1;
 /// The moments need only a sample of the values.
 const SAMPLED: u8 = 2;
+/// The field is centred, or is in a third of the examples.
+const COMMON: u8 = 4;
 
 impl Moments {
     pub fn new(key: u64, value: f64, examples: u64) -> Self {
         let (smallest, largest, first_example) = (value, value, examples as u32);
-        let marks = if examples == 0 { CENTRED } else { 0 };
+        let marks = if examples == 0 { CENTRED | COMMON } else { 0 };
         Self { key, smallest, largest, first_example, seen: 1, marks, ..Self::zeroed() }
     }
 
@@ -67,14 +71,25 @@ impl Moments {
     }
 
     #[inline(always)]
+    pub fn is_common(&self) -> bool {
+        self.marks & COMMON != 0
+    }
+
+    #[inline(always)]
     pub fn needs_every_value(&self) -> bool {
         self.marks & SAMPLED == 0
+    }
+
+    /// The same for one of the fields of a sparse model that are not common.
+    #[inline(always)]
+    pub fn is_unsure(&self) -> bool {
+        (self.released < KNOWN_FROM) | (self.clipped_run > 0)
     }
 
     /// Whether the field is centred, and needs only a sample.
     #[inline(always)]
     pub fn is_settled(&self) -> bool {
-        self.marks == CENTRED | SAMPLED
+        self.marks == CENTRED | SAMPLED | COMMON
     }
 
     /// As [`Self::standardise`], for a field that is centred.
@@ -133,7 +148,10 @@ impl Moments {
         }
         let is_centred = (self.seen > SETTLED && self.is_centred()) || self.should_centre(examples);
         let is_sampled = self.released >= if is_centred { SAMPLED_FROM } else { ROUGHLY_SAMPLED_FROM };
-        self.marks = u8::from(is_centred) * CENTRED + u8::from(is_sampled && self.clipped_run == 0) * SAMPLED;
+        let is_common = is_centred || 3 * u64::from(self.seen) >= self.chances(examples);
+        self.marks = u8::from(is_centred) * CENTRED
+            + u8::from(is_sampled && self.clipped_run == 0) * SAMPLED
+            + u8::from(is_common) * COMMON;
         let square = self.variance + if self.is_centred() { 0.0 } else { self.mean * self.mean };
         self.inverse_scale = if square > 0.0 { 1.0 / square.sqrt() } else { 0.0 };
     }
@@ -169,13 +187,17 @@ impl Moments {
         }
     }
 
+    /// How many examples the field could have been in. A new one is not common at once.
+    fn chances(&self, examples: u64) -> u64 {
+        let span = u64::from((examples as u32).wrapping_sub(self.first_example)) + 1;
+        span.max((examples + 1).min(30))
+    }
+
     /// Centring a sparse field would lose what its presence says, so only two kinds are centred:
     /// fields that are nearly always there, and those, like timestamps, far from zero.
     fn should_centre(&self, examples: u64) -> bool {
-        let span = u64::from((examples as u32).wrapping_sub(self.first_example)) + 1;
-        let chances = span.max((examples + 1).min(30));
         let is_far = self.variance > 0.0 && 1e4 * self.variance < self.mean * self.mean;
-        5 * u64::from(self.seen) >= 4 * chances || (is_far && self.released >= 10)
+        5 * u64::from(self.seen) >= 4 * self.chances(examples) || (is_far && self.released >= 10)
     }
 
     pub fn is_sound(&self) -> bool {

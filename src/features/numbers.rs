@@ -2,21 +2,17 @@
 
 use std::hint::select_unpredictable;
 
-use super::example::FeatureList;
+use super::example::{FeatureList, Shape};
 use super::expand::{Field, MAX_VALUE};
 use super::moments::{Moments, sign};
-use super::{Expander, Expansion, Group, Part, Provenance, Statistics};
-use crate::record::{Number, Vector, hash};
+use super::{Expander, Expansion, Group, Part, Provenance, Statistics, sparse};
+use crate::record::{Batch, Item, Lists, Number, hash};
 use crate::weights::Feature;
 
 /// Larger numbers count as this, so that their squares are finite.
 pub(super) const MAX_MAGNITUDE: f64 = 1e100;
-/// An array this long is an embedding, whose dimensions share one scale and have no bins.
-const DENSE_FROM: usize = 32;
-/// The squared length of a typical dense vector's features.
-const DENSE_NORM_SQUARED: f64 = 8.0;
 /// A number this many deviations out lowers the trust in its example.
-const WILD_DEVIATIONS: f64 = 50.0;
+pub(super) const WILD_DEVIATIONS: f64 = 50.0;
 
 /// A clock counts extra, so that a trend ends up in its cell and not in the bias.
 const CLOCK_GAIN: f64 = 2.0;
@@ -28,7 +24,7 @@ const BLOCK_BITS: u32 = 12;
 
 /// The factors of linear cells and of bins in an example with `count` numbers.
 #[inline(always)]
-pub(super) fn scales(count: f32) -> (f32, f32) {
+fn scales(count: f32) -> (f32, f32) {
     (1.0 / count.sqrt().sqrt(), (0.3 / count).sqrt())
 }
 
@@ -50,7 +46,7 @@ impl Quantity {
     }
 
     #[inline(always)]
-    fn part(self) -> impl Fn() -> Part + Copy {
+    pub fn part(self) -> impl Fn() -> Part + Copy {
         move || self.position.map_or(Part::Quantity, Part::Position)
     }
 
@@ -94,8 +90,13 @@ impl Quantity {
 /// As `clamp`, in two instructions, for a value that is not NaN.
 #[inline(always)]
 pub(super) fn within(value: f64, limit: f64) -> f64 {
-    let below = if value < limit { value } else { limit };
+    let below = lesser(value, limit);
     if below > -limit { below } else { -limit }
+}
+
+#[inline(always)]
+fn lesser(a: f64, b: f64) -> f64 {
+    if a < b { a } else { b }
 }
 
 /// A number as its linear cell sees it.
@@ -144,7 +145,7 @@ impl Scaled {
             (false, false) => (4.0, 1.0),
         };
         // Young statistics are wrong, so they may not make a value large.
-        let limit = within(1.0 + 0.2 * f64::from(known), widest);
+        let limit = lesser(1.0 + 0.2 * f64::from(known), widest);
         Self {
             // Centring changes what a weight means, so it moves the field to another cell.
             key: if is_centred { !key } else { key },
@@ -155,9 +156,83 @@ impl Scaled {
 }
 
 impl<P: Provenance> Expansion<P> {
+    /// Writes the groups of linear cells and of bins.
+    #[inline(always)]
+    pub(super) fn write_numbers(
+        &mut self,
+        rules: &Expander,
+        statistics: &Statistics,
+        (batch, plain): (&Batch, Lists<'_>),
+        features: &mut FeatureList,
+        shape: &mut Shape,
+    ) {
+        let hashes = batch.field_hashes();
+        let quantity = move |item: &Item, value: f64| {
+            Quantity::new(
+                Field { id: item.field(), hash: hashes[item.field().index()], crossed_as: 0 },
+                None,
+                value.into(),
+            )
+        };
+        let has_aside = !(self.quantities.is_empty() && self.times.is_empty());
+        let count = plain.integers.len() + plain.floats.len() + self.quantities.len() + self.times.len();
+        let (linear, bins) = if rules.is_raw { (1.0, 0.0) } else { scales(count as f32) };
+        let integer =
+            move |it: &Item| Quantity { whole: Some(it.integer().into()), ..quantity(it, it.integer().into()) };
+        let usual = self.write_usual(rules, statistics, plain.integers.iter().map(integer), linear, features);
+        let (usual, rest) = plain.integers.split_at(usual);
+        // Settled fields, which most rows start with, are neither flags nor weights.
+        let rest = Lists { integers: rest, ..plain };
+        let binned = (!rules.is_raw && sparse::may_be_in(rest, statistics))
+            .then(|| self.write_sparse(rules, statistics, (batch, rest), linear, features));
+        let [integers, floats] = binned.as_ref().map_or([rest.integers, rest.floats], |[a, b]| [a, b]);
+        let (integers, floats) =
+            (integers.iter().map(integer), floats.iter().map(move |it| quantity(it, batch.float(*it))));
+        self.write_linear(rules, statistics, integers.clone(), linear, features);
+        self.write_linear(rules, statistics, floats.clone(), linear, features);
+        if has_aside {
+            self.write_linear_aside(rules, statistics, linear, features);
+        }
+        self.write_aside(Group::Linear, 1.0, features);
+        shape.end(Group::Linear, features);
+
+        if !rules.is_raw {
+            self.write_bins(rules, usual.iter().map(integer), bins, features);
+            self.write_bins(rules, integers, bins, features);
+            self.write_bins(rules, floats, bins, features);
+            if has_aside {
+                self.write_bins_aside(rules, bins, features);
+            }
+        }
+        shape.end(Group::Bins, features);
+        if let Some(binned) = binned {
+            self.binned = binned;
+        }
+    }
+
+    #[inline(never)]
+    fn write_linear_aside(&mut self, rules: &Expander, statistics: &Statistics, scale: f32, out: &mut FeatureList) {
+        let (quantities, mut times) = (std::mem::take(&mut self.quantities), std::mem::take(&mut self.times));
+        self.write_linear(rules, statistics, quantities.iter().copied(), scale, out);
+        self.write_linear(rules, statistics, times.iter().copied(), scale, out);
+        times.clear();
+        (self.quantities, self.times) = (quantities, times);
+        if rules.is_raw {
+            self.quantities.clear();
+        }
+    }
+
+    #[inline(never)]
+    fn write_bins_aside(&mut self, rules: &Expander, scale: f32, out: &mut FeatureList) {
+        let mut quantities = std::mem::take(&mut self.quantities);
+        self.write_bins(rules, quantities.iter().copied(), scale, out);
+        quantities.clear();
+        self.quantities = quantities;
+    }
+
     /// Writes the linear cells of a run of numbers, but for those whose value is 0.
     #[inline(always)]
-    pub(super) fn write_linear(
+    fn write_linear(
         &mut self,
         rules: &Expander,
         statistics: &Statistics,
@@ -191,7 +266,7 @@ impl<P: Provenance> Expansion<P> {
     /// Writes the numbers that are raw, or whose fields have settled, up to the first other. Returns how
     /// many that is.
     #[inline(never)]
-    pub(super) fn write_usual(
+    fn write_usual(
         &mut self,
         rules: &Expander,
         statistics: &Statistics,
@@ -235,7 +310,7 @@ impl<P: Provenance> Expansion<P> {
 
     /// Writes the three bins of each number of a run.
     #[inline(always)]
-    pub(super) fn write_bins(
+    fn write_bins(
         &mut self,
         rules: &Expander,
         run: impl ExactSizeIterator<Item = Quantity>,
@@ -265,43 +340,6 @@ impl<P: Provenance> Expansion<P> {
             if it.field.crossed_as != 0 {
                 self.members.join(it.field, it.crossed_bin(rules), 1.0, it.part());
             }
-        }
-    }
-
-    pub(super) fn vector(&mut self, rules: &Expander, statistics: &Statistics, mut field: Field, vector: Vector<'_>) {
-        if rules.crosses_all {
-            field.crossed_as = 0;
-        }
-        let run = vector.numbers().map(|(position, value)| Quantity::new(field, Some(position), value.into()));
-        if rules.is_raw || vector.dimensions() < DENSE_FROM {
-            return self.quantities.extend(run);
-        }
-        let (mut variance, mut length_squared, all_moments) = (0.0, 0.0, statistics.moments());
-        // Hundreds of dimensions share the scale, so it needs fewer samples than one field's does.
-        let is_sampled = statistics.samples_next_seldom();
-        self.distances.clear();
-        for it in run.clone() {
-            let (moments, value) = (all_moments.get_common(it.key), within(it.number.value, MAX_MAGNITUDE));
-            let (mean, spread) = moments.map_or((0.0, 0.0), |at| (at.mean, at.variance));
-            variance += spread;
-            length_squared += (value - mean) * (value - mean);
-            self.distances.push((it.key, value - mean));
-            if is_sampled || moments.is_none_or(Moments::needs_every_value) {
-                self.observations.numbers.push((it.key, value));
-            }
-        }
-        if variance > 0.0 && statistics.examples > 12 {
-            self.trust = self.trust.min((WILD_DEVIATIONS.powi(2) * variance / length_squared) as f32);
-        }
-        // No vector counts as more than three times the usual length.
-        let scale = (DENSE_NORM_SQUARED / variance.max(length_squared / 9.0).max(1e-300)).sqrt();
-        let values = self.distances.iter().map(|&(key, distance)| (key, (distance * scale) as f32));
-        let mut positions = run.clone();
-        let mut origin = || P::of(field.id, || positions.next().map_or(Part::Quantity, |it| it.part()()));
-        self.groups[Group::Linear as usize]
-            .extend(values.clone().map(|(key, value)| (rules.unsigned(key, value), origin())));
-        if field.crossed_as != 0 {
-            values.zip(run).for_each(|((key, value), it)| self.members.join(field, key, value, it.part()));
         }
     }
 }

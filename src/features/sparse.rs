@@ -10,10 +10,15 @@ use super::example::FeatureList;
 use super::moments::Moments;
 use super::numbers::{MAX_MAGNITUDE, Scaled, within};
 use super::{Expander, Expansion, Part, Provenance, Statistics};
-use crate::record::{Batch, Item, Lists, Row};
+use crate::cpu::vectorised;
+use crate::record::{Batch, Item, Lists};
 
 /// A weight's size says how much it matters, so it is trusted more than a flag.
 const WEIGHT_GAIN: f32 = 1.4;
+/// By now it is known which fields are common, and the others need only a rough scale.
+const YOUNG_EXAMPLES: u64 = 2000;
+/// Thousands of moments do not stay in the cache, so each is asked for this many values early.
+const LOADED_AHEAD: usize = 24;
 
 /// A row's integers and floats that are neither flags nor weights.
 pub(super) type Binned = [Vec<Item>; 2];
@@ -21,20 +26,7 @@ pub(super) type Binned = [Vec<Item>; 2];
 /// Whether any of a row's numbers may be a flag or a weight.
 #[inline(always)]
 pub(super) fn may_be_in(lists: Lists<'_>, statistics: &Statistics) -> bool {
-    statistics.allows_flags() && (statistics.is_sparse() || lists.integers.iter().any(|it| it.integer() == 1))
-}
-
-/// Starts loading the moments of the next row's numbers, if they are too many to stay in the cache.
-#[inline(always)]
-pub(super) fn load_next(statistics: &Statistics, row: Row<'_>) {
-    if statistics.is_sparse()
-        && let Some(lists) = row.next().map(|next| next.lists())
-    {
-        let (moments, hashes) = (statistics.moments(), row.batch().field_hashes());
-        for items in [lists.integers, lists.floats] {
-            items.iter().for_each(|it| moments.prefetch(hashes[it.field().index()]));
-        }
-    }
+    statistics.is_past_start() && (statistics.is_sparse() || lists.integers.iter().any(|it| it.integer() == 1))
 }
 
 /// Pushes without a branch, for a condition that could not be predicted.
@@ -60,19 +52,25 @@ impl<P: Provenance> Expansion<P> {
         integers.clear();
         floats.clear();
         let (moments, hashes) = (statistics.moments(), batch.field_hashes());
+        let flag = scale * Scaled::uncentred(rules, 0, 1.0, &Moments::zeroed()).value;
         let (slots, mut flags) = (out.room(lists.integers.len()), 0);
         for &item in lists.integers {
             let key = hashes[item.field().index()];
             let is_flag = (item.integer() == 1) & moments.surely_lacks(key);
-            slots[flags] = rules.unsigned(key, scale);
+            slots[flags] = rules.unsigned(key, flag);
             self.note_origins(is_flag.then(|| P::of(item.field(), || Part::Quantity)).into_iter());
             push_if(&mut integers, item, !is_flag);
             flags += usize::from(is_flag);
         }
         out.len += flags;
-        match statistics.is_sparse() {
-            true => self.write_weights(rules, statistics, (batch, lists.floats), scale, &mut floats, out),
-            false => floats.extend(lists.floats),
+        if statistics.is_sparse() {
+            integers.iter().for_each(|item| moments.prefetch(hashes[item.field().index()]));
+            vectorised(
+                #[inline(always)]
+                || self.write_weights(rules, statistics, (batch, lists.floats), scale, &mut floats, out),
+            );
+        } else {
+            floats.extend(lists.floats);
         }
         [integers, floats]
     }
@@ -88,13 +86,18 @@ impl<P: Provenance> Expansion<P> {
         out: &mut FeatureList,
     ) {
         let (moments, hashes, unknown) = (statistics.moments(), batch.field_hashes(), Moments::zeroed());
-        let (slots, is_sampled) = (out.room(floats.len()), statistics.samples_next());
+        let (slots, is_young) = (out.room(floats.len()), statistics.examples < YOUNG_EXAMPLES);
+        let is_sampled = if is_young { statistics.samples_next() } else { statistics.samples_next_seldom() };
         let scale = WEIGHT_GAIN * scale;
         let (mut count, mut wildest) = (0, 0.0);
+        let mut later = batch.floats_ahead(floats, LOADED_AHEAD).iter();
         for &item in floats {
+            if let Some(later) = later.next() {
+                moments.prefetch(hashes[later.field().index()]);
+            }
             let (key, value) = (hashes[item.field().index()], within(batch.float(item), MAX_MAGNITUDE));
             let field = moments.get(key).unwrap_or(&unknown);
-            if field.is_centred() {
+            if field.is_common() {
                 others.push(item);
                 continue;
             }
@@ -102,7 +105,8 @@ impl<P: Provenance> Expansion<P> {
             slots[count] = rules.unsigned(scaled.key, scaled.value * scale);
             self.note_origins([P::of(item.field(), || Part::Quantity)].into_iter());
             (count, wildest) = (count + 1, if scaled.deviations > wildest { scaled.deviations } else { wildest });
-            push_if(&mut self.observations.numbers, (key, value), is_sampled | field.needs_every_value());
+            let is_needed = if is_young { field.needs_every_value() } else { field.is_unsure() };
+            push_if(&mut self.observations.numbers, (key, value), is_sampled | is_needed);
         }
         out.len += count;
         self.distrust(wildest);

@@ -8,7 +8,7 @@ use crate::weights::{Frozen, Paged};
 
 /// How many neighbouring slots a field may take.
 const PROBES: usize = 4;
-/// The moments of up to this many fields also stay in the processor's cache.
+/// A table has few fields that are not in its first rows, and a vocabulary has more than this.
 const SPARSE_FROM_FIELDS: u64 = 1024;
 /// All document counts are halved here, which keeps them in 16 bits and lets old words fade.
 const MAX_DOCUMENTS: u32 = 60_000;
@@ -17,8 +17,8 @@ const MAX_DOCUMENTS: u32 = 60_000;
 pub struct Statistics {
     pub(super) examples: u64,
     pub(super) documents: u32,
-    /// How many fields have been given moments.
-    fields: u64,
+    /// How many fields that were not there at the start have been given moments, vectors apart.
+    late_fields: u64,
     moments: Paged<Moments>,
     /// A byte of the key in each slot, or 0. They stay in the cache when the moments do not.
     tags: Paged<u8>,
@@ -32,6 +32,8 @@ pub struct Statistics {
 pub(super) struct Observations {
     /// Each number's field and value.
     pub numbers: Vec<(u64, f64)>,
+    /// The same for the numbers of dense vectors.
+    pub dimensions: Vec<(u64, f64)>,
     /// Where each distinct word is counted.
     pub words: Vec<u32>,
 }
@@ -54,7 +56,9 @@ impl<'a> AllMoments<'a> {
     #[inline(always)]
     fn candidates(self, key: u64) -> u32 {
         const ONES: u32 = u32::from_le_bytes([1; PROBES]);
-        let tags = u32::from_le_bytes(*self.tags[self.first_slot(key)..].first_chunk().expect("the table has room"));
+        let tags = u32::from_le_bytes(
+            self.tags[self.first_slot(key)..self.first_slot(key) + PROBES].try_into().expect("four"),
+        );
         let differences = tags ^ (ONES * u32::from(tag(key)));
         differences.wrapping_sub(ONES) & !differences & (ONES << 7)
     }
@@ -83,7 +87,7 @@ impl<'a> AllMoments<'a> {
         Some(&self.slots[self.first_slot(key)]).filter(|slot| slot.key == key).or_else(|| self.get(key))
     }
 
-    /// Whether the field has no moments. It takes no branch, and never errs towards true.
+    /// Whether the field has no moments. It takes no branch, and at times says false of one that has none.
     #[inline(always)]
     pub fn surely_lacks(self, key: u64) -> bool {
         self.candidates(key) == 0
@@ -91,8 +95,8 @@ impl<'a> AllMoments<'a> {
 
     #[inline(always)]
     pub fn prefetch(self, key: u64) {
-        prefetch(self.tags.as_ptr().wrapping_add(self.first_slot(key)));
-        prefetch(self.slots.as_ptr().wrapping_add(self.first_slot(key)));
+        let probe = self.candidates(key).trailing_zeros() as usize / 8 % PROBES;
+        prefetch(self.slots.as_ptr().wrapping_add(self.first_slot(key) + probe));
     }
 }
 
@@ -135,7 +139,7 @@ impl Statistics {
         Ok(Self {
             examples: 0,
             documents: 0,
-            fields: 0,
+            late_fields: 0,
             moments: Paged::new(slots + PROBES)?,
             tags: Paged::new(slots + PROBES)?,
             slot_mask: slots - 1,
@@ -164,14 +168,14 @@ impl Statistics {
     /// A field that is nearly always 1 only repeats the bias, and must be centred away. So every field
     /// of the first two examples has moments. After them, a 1 is a flag that needs none.
     #[inline(always)]
-    pub(super) fn allows_flags(&self) -> bool {
+    pub(super) fn is_past_start(&self) -> bool {
         self.examples >= 2
     }
 
     /// Whether the numbers are in thousands of fields, as the weights of terms are.
     #[inline(always)]
     pub(super) fn is_sparse(&self) -> bool {
-        self.fields > SPARSE_FROM_FIELDS
+        self.late_fields > SPARSE_FROM_FIELDS
     }
 
     #[inline(always)]
@@ -187,7 +191,10 @@ impl Statistics {
     #[inline(always)]
     pub(super) fn observe(&mut self, observations: &Observations) {
         if !observations.numbers.is_empty() {
-            self.observe_numbers(&observations.numbers);
+            self.late_fields += self.observe_numbers(&observations.numbers) * u64::from(self.is_past_start());
+        }
+        if !observations.dimensions.is_empty() {
+            self.observe_numbers(&observations.dimensions);
         }
         self.examples += 1;
         if !observations.words.is_empty() {
@@ -195,9 +202,11 @@ impl Statistics {
         }
     }
 
+    /// Returns how many fields are new.
     #[inline(never)]
-    fn observe_numbers(&mut self, numbers: &[(u64, f64)]) {
-        let (mask, examples, allows_flags) = (self.slot_mask, self.examples, self.allows_flags());
+    fn observe_numbers(&mut self, numbers: &[(u64, f64)]) -> u64 {
+        let mut added = 0;
+        let (mask, examples, allows_flags) = (self.slot_mask, self.examples, self.is_past_start());
         let (mut slots, mut tags) = (self.moments.cells_mut(), self.tags.cells());
         for &(key, value) in numbers {
             match (AllMoments { slots, tags, mask }).position(key) {
@@ -206,9 +215,11 @@ impl Statistics {
                 None => {
                     self.add_field(key, value);
                     (slots, tags) = (self.moments.cells_mut(), self.tags.cells());
+                    added += 1;
                 }
             }
         }
+        added
     }
 
     fn add_field(&mut self, key: u64, value: f64) {
@@ -217,7 +228,6 @@ impl Statistics {
         let slot = free.or_else(|| (first..first + PROBES).min_by_key(|&slot| slots[slot].seen)).unwrap_or(first);
         *self.moments.cell_mut(slot) = Moments::new(key, value, self.examples);
         *self.tags.cell_mut(slot) = tag(key);
-        self.fields += 1;
     }
 
     fn count_document(&mut self, words: &[u32]) {
@@ -234,7 +244,7 @@ impl Statistics {
 
     /// Copies the statistics, to be saved.
     pub fn freeze(&self) -> io::Result<Vec<Box<dyn Frozen>>> {
-        let counts = [self.examples, self.documents.into(), self.fields];
+        let counts = [self.examples, self.documents.into(), self.late_fields];
         let counts = Box::new(bytemuck::bytes_of(&counts).to_vec());
         Ok(vec![counts, self.moments.freeze()?, self.tags.freeze()?, self.frequencies.freeze()?])
     }
@@ -245,7 +255,7 @@ impl Statistics {
         input.read_exact(bytemuck::bytes_of_mut(&mut counts))?;
         self.examples = counts[0].min(u64::MAX / 2);
         self.documents = counts[1].min(MAX_DOCUMENTS.into()) as u32;
-        self.fields = counts[2].min(u64::MAX / 2);
+        self.late_fields = counts[2].min(u64::MAX / 2);
         self.moments.read_from(input, Moments::is_sound)?;
         self.tags.read_from(input, |_| true)?;
         self.frequencies.read_from(input, |_| true)

@@ -117,9 +117,9 @@ impl Parser {
             } else if let Some((number, length)) = value.decimal()
                 && let Some(end) = end(length)
             {
-                if number.value != 0.0 {
+                if number != 0.0 {
                     let field = field();
-                    builder.number(field, number);
+                    builder.number(field, number.into());
                 }
                 end
             } else {

@@ -184,9 +184,9 @@ impl<'a, A> Place<'a, A> {
         short::long_integer(self.bytes(), self.digit_count())
     }
 
-    /// The next number and its length, if it is spelled like `-12.345`. What follows may be more of it.
+    /// The next number and its length, if it is spelled like `-12.345` and is below 10¹⁴. What follows may be more of it.
     #[inline(always)]
-    pub fn decimal(&self) -> Option<(Number, usize)> {
+    pub fn decimal(&self) -> Option<(f64, usize)> {
         let (bytes, sign) = (self.bytes::<64>(), usize::from(self.byte() == b'-'));
         let marks = self.next_marks(&self.survey.digits) | sign as u64;
         let point = marks.trailing_ones() as usize;
@@ -197,11 +197,10 @@ impl<'a, A> Place<'a, A> {
         }
         let length = point + 1 + places;
         if units + places > short::DECIMAL_DIGITS {
-            // Below 10¹⁴, so it has no digits to keep.
-            return Some((Number::parse(std::str::from_utf8(bytes.get(..length)?).ok()?)?.value.into(), length));
+            return Some((Number::parse(std::str::from_utf8(bytes.get(..length)?).ok()?)?.value, length));
         }
         let size = short::decimal(bytes[sign..].first_chunk()?, units, units + places);
         // Adding zero turns -0 into 0.
-        Some(((f64::from_bits(size.to_bits() | (sign as u64) << 63) + 0.0).into(), length))
+        Some((f64::from_bits(size.to_bits() | (sign as u64) << 63) + 0.0, length))
     }
 }

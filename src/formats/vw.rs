@@ -88,11 +88,19 @@ fn add_number<'a>(
         builder.integer(field, value);
         return Some(end);
     }
-    let (number, length) = place.decimal().filter(|found| end(found.1).is_some()).or_else(|| {
-        let length = place.name_length();
-        Some((Number::parse(line.get(place.position()..)?.get(..length)?)?, length))
-    })?;
-    end(length).inspect(|_| builder.number(field, number))
+    if let Some((number, length)) = place.decimal()
+        && let Some(end) = end(length)
+    {
+        builder.number(field, number.into());
+        return Some(end);
+    }
+    let (end, spelling) = (end(place.name_length())?, line.get(place.position()..)?.get(..place.name_length())?);
+    add_spelled(builder, field, spelling).then_some(end)
+}
+
+#[inline(never)]
+fn add_spelled(builder: &mut BatchBuilder, field: FieldId, spelling: &str) -> bool {
+    Number::parse(spelling).map(|number| builder.number(field, number)).is_some()
 }
 
 pub(super) struct Parser {

@@ -17,13 +17,6 @@ impl<'a> Row<'a> {
         self.batch
     }
 
-    /// The row after this one in its batch.
-    #[inline(always)]
-    pub fn next(&self) -> Option<Self> {
-        let ends = self.batch.rows.get(self.batch.rows.element_offset(self.ends)? + 1)?;
-        Some(Self { batch: self.batch, before: self.ends, ends })
-    }
-
     /// The line of the stream, or the item of the array, from 1.
     pub fn line(&self) -> u64 {
         self.batch.first_line + u64::from(self.ends.line_offset)

@@ -1,8 +1,10 @@
 //! Hashed tables: the sharded weight table, and the lazily backed array under it.
 
+mod cells;
 mod paged;
 mod sharded;
 mod table;
 
+pub use cells::{Cells, CellsMut, Feature};
 pub use paged::{Frozen, Paged};
-pub use table::{Cells, CellsMut, Feature, MAX_ROW_CELLS, Table};
+pub use table::{MAX_ROW_CELLS, Table};

@@ -132,9 +132,26 @@ fn a_torn_tail_and_a_damaged_snapshot_lose_nothing() {
 }
 
 #[test]
+fn single_examples_seldom_make_the_log_grow_and_all_survive_a_crash() {
+    let mut server = Server::new();
+    server.create("m", spec());
+    for round in 1..=2 {
+        let learn = |example: &Value| {
+            server.ask("/models/m/learn", example);
+            server.files("m", ".wal").pop().unwrap().metadata().unwrap().len()
+        };
+        let mut lengths: Vec<_> = examples("binary", 300, round).iter().map(learn).collect();
+        lengths.dedup();
+        assert!(lengths.len() < 60, "{lengths:?}");
+        server.crash_and_restart();
+        assert_eq!(server.examples("m"), 300 * round);
+    }
+}
+
+#[test]
 fn damage_that_would_lose_examples_stops_that_model_alone() {
     let damages: [fn(&Server); 4] = [
-        |server| flip_a_bit(&server.files("m", ".wal").pop().unwrap(), 0.9),
+        |server| flip_a_bit(&server.files("m", ".wal").pop().unwrap(), 0.8),
         |server| fs::write(server.files("m", ".wal").pop().unwrap(), "junk".repeat(100)).unwrap(),
         |server| server.files("m", ".wal").iter().for_each(|log| fs::remove_file(log).unwrap()),
         |server| server.files("m", ".family").iter().for_each(|file| flip_a_bit(file, 0.5)),

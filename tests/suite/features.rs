@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::support::{Server, number};
+use crate::support::{Server, lines, number};
 
 fn cells(server: &Server, model: &str, example: impl ToString) -> Vec<Value> {
     server.ask(&format!("/models/{model}/features"), example)["cells"].as_array().unwrap()[1..].to_vec()
@@ -120,4 +120,90 @@ fn quotes_around_numbers_change_no_bit() {
     };
     let bare = server.run("bare", json!({"task": "binary"}), &stream(|number| json!(number)));
     assert_eq!(bare, server.run("quoted", json!({"task": "binary"}), &stream(|number| json!(number.to_string()))));
+}
+
+/// How many cells the field has in an example that holds only it.
+fn cell_count(server: &Server, field: &str, value: Value) -> usize {
+    cells(server, "m", json!({field: value})).len()
+}
+
+#[test]
+fn a_field_that_has_only_been_1_has_one_cell_until_it_is_more() {
+    let server = Server::new();
+    server.create("m", json!({"task": "binary"}));
+    let example = |at: usize| json!({"always": 1, format!("hot{}", at % 50): 1, "label": at % 2});
+    server.teach("m", &(0..200).map(example).collect::<Vec<_>>());
+    let flag = cells(&server, "m", json!({"hot7": 1}));
+    assert_eq!((flag.len(), number(&flag[0]["weight"]) > 0.0), (1, true));
+    // It would only repeat the bias, so its linear cell is centred away.
+    assert_eq!(cell_count(&server, "always", json!(1)), 3);
+
+    server.teach("m", &[json!({"hot7": 2, "label": 1})]);
+    let as_number = cells(&server, "m", json!({"hot7": 1}));
+    assert_eq!((as_number.len(), &as_number[0]["index"]), (4, &flag[0]["index"]));
+}
+
+/// Weights of terms, each field at a scale of its own, beside a price that is there half the time.
+fn weighted_terms(count: usize, scale: impl Fn(u32) -> f64) -> Vec<Value> {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let example = |at: usize| {
+        let (mut example, mut score) = (json!({}), 0.0);
+        for term in (0..20).map(|_| 3000f64.powf(0.5 + 0.5 * rng.f64()) as u32).collect::<BTreeSet<_>>() {
+            let weight = 0.1 + 0.8 * rng.f64();
+            example[format!("t{term}")] = json!(weight * scale(term));
+            score += weight * if term % 2 == 0 { 1.0 } else { -1.0 };
+        }
+        example["price"] = json!((at % 2 == 1).then(|| 0.01 + rng.f64()));
+        example["label"] = json!(score > 0.0);
+        example
+    };
+    (0..count).map(example).collect()
+}
+
+#[test]
+fn rare_weights_have_one_cell_and_are_learned_at_any_scale() {
+    let server = Server::new();
+    let loss = |name: &str, examples: &[Value]| {
+        server.run(name, json!({"task": "binary"}), examples);
+        number(&server.get(&format!("/models/{name}"))["quality"]["recent"]["log_loss"])
+    };
+    let plain = loss("m", &weighted_terms(6000, |_| 1.0));
+    let scaled = loss("scaled", &weighted_terms(6000, |term| 10f64.powi(term as i32 % 13 - 6)));
+    assert!(plain < 0.45 && (scaled - plain).abs() < 0.02, "{plain} {scaled}");
+    assert_eq!([cell_count(&server, "t900", json!(0.5)), cell_count(&server, "price", json!(0.5))], [1, 4]);
+}
+
+#[test]
+fn an_embedding_takes_no_bins_from_a_rare_field() {
+    let server = Server::new();
+    server.create("m", json!({"task": "binary"}));
+    let example =
+        |at: u32| json!({"v": (at > 4).then(|| vec![0.5; 2000]), "rare": (at % 9 == 8).then_some(0.5), "label": 1});
+    server.teach("m", &(0..50).map(example).collect::<Vec<_>>());
+    assert_eq!(cell_count(&server, "rare", json!(0.5)), 4);
+}
+
+#[test]
+fn sparse_rows_give_one_model_and_exact_counts_however_they_are_sent() {
+    let (mut server, examples) = (Server::new(), weighted_terms(3000, |_| 1.0));
+    for name in ["whole", "parts"] {
+        server.create(name, json!({"task": "binary"}));
+    }
+    server.teach("whole", &examples);
+    server.teach("parts", &examples[..500]);
+    server.create("late", json!({"task": "binary", "shadow_of": "parts"}));
+    examples[500..].chunks(70).for_each(|part| drop(server.ask("/models/parts/learn/stream", lines(part))));
+    for _ in ["live", "recovered"] {
+        assert_eq!(server.predictions("whole", &examples[..50]), server.predictions("parts", &examples[..50]));
+        for (name, seen) in [("whole", &examples[..]), ("parts", &examples), ("late", &examples[500..])] {
+            let status = server.get(&format!("/models/{name}"));
+            assert_eq!(status["fields"].as_object().unwrap().len(), 1000);
+            for (field, tally) in status["fields"].as_object().unwrap() {
+                let values: Vec<_> = seen.iter().filter_map(|example| example[field].as_f64()).collect();
+                assert_eq!(tally["count"], values.len(), "{name} {field}");
+                assert!((number(&tally["mean"]) - values.iter().sum::<f64>() / values.len() as f64).abs() < 1e-9);
+            }
+        }
+        server.crash_and_restart();
+    }
 }

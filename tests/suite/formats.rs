@@ -221,9 +221,10 @@ proptest! {
     }
 
     #[test]
-    fn a_short_decimal_is_the_nearest_float(spellings in prop::collection::vec("-?(0|[1-9][0-9]{0,8})\\.[0-9]{1,9}", 200)) {
+    fn a_decimal_is_the_nearest_float(spellings in prop::collection::vec("-?(0|[1-9][0-9]{0,16})\\.([0-9]{1,15}|[0-9]{1,60})|-?0\\.0{0,9}[0-9]{1,9}|[0-9]", 200), is_spaced: bool) {
         let exact = |spelling: &String| format!("{:e}", spelling.parse::<f64>().unwrap());
-        let line = |numbers: Vec<String>| format!("{{\"v\":[{}]}}", numbers.join(","));
+        let spellings: Vec<_> = spellings.into_iter().filter(|it| it.parse::<f64>().unwrap().abs() < 9e15).collect();
+        let line = |numbers: Vec<String>| format!("{{\"v\":[{}]}}", numbers.join(if is_spaced { ", " } else { "," }));
         let pairs = |numbers: Vec<String>| (1..).zip(numbers).fold("1".to_owned(), |line, (at, x)| format!("{line} {at}:{x}"));
         let [plain, with_exponents] = [spellings.clone(), spellings.iter().map(exact).collect()];
         prop_assert_eq!(read(Format::Ndjson, line(plain.clone())), read(Format::Ndjson, line(with_exponents.clone())));
@@ -241,5 +242,36 @@ fn a_libsvm_index_is_the_same_field_however_it_is_spelled() {
     for index in indices {
         let rejected = read(Format::Libsvm, format!("{} +{index}:1", line(""))).unwrap().1;
         assert!(rejected[0].1.contains(&format!("\"{index}\" appears twice")), "{rejected:?}");
+    }
+}
+
+#[test]
+fn sparse_rows_read_alike_in_every_format_and_in_any_chunks() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut row = |_| -> std::collections::BTreeMap<_, _> {
+        let term =
+            |_| (10f64.powf(7.0 * rng.f64()) as u64, ["1", "3", "0.25", "-0.0312345678", "1e-3"][rng.usize(..5)]);
+        (0..60).map(term).collect()
+    };
+    let rows: Vec<_> = (0..600).map(&mut row).collect();
+    let text = |start: &str, pair: &dyn Fn(&u64, &str) -> String, separator: &str, end: &str| -> String {
+        let pairs =
+            |row: &std::collections::BTreeMap<_, &str>| -> Vec<_> { row.iter().map(|(at, x)| pair(at, x)).collect() };
+        rows.iter().map(|row| format!("{start}{}{end}\n", pairs(row).join(separator))).collect()
+    };
+    let json = |prefix: &str| text("{\"label\":1,", &|at, x| format!("\"{prefix}{at}\":{x}"), ",", "}");
+    let plain = |start: &str| text(start, &|at, x| format!("{at}:{x}"), " ", "");
+    let read = |format, text: &str, records| {
+        read_in_chunks(Decoder { format, ..Decoder::default() }, text.as_bytes(), usize::MAX, records).unwrap()
+    };
+    for (format, text, prefix) in [
+        (Format::Ndjson, json(""), ""),
+        (Format::Libsvm, plain("1 "), ""),
+        (Format::Vw, plain("1 | "), ""),
+        (Format::Vw, plain("1 |n "), "n."),
+    ] {
+        let one_by_one = read(Format::Ndjson, &json(prefix), 1);
+        assert_eq!(one_by_one.0.len(), rows.len());
+        assert_eq!(read(format, &text, usize::MAX), one_by_one, "{format:?}");
     }
 }

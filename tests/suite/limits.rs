@@ -34,6 +34,15 @@ fn sizes_are_limited_without_being_held_in_memory() {
 }
 
 #[test]
+fn a_row_of_only_delimiters_takes_no_memory_for_its_cells() {
+    let server = Server::capped(CAP, &[("LIMITS_LINE_BYTES", "20000000")]);
+    let table = format!("a,label\n{}{}x\n", "1,b\n".repeat(100_000), ",".repeat(10_000_000));
+    let summary = server.ask("/learn/stream?format=csv", table);
+    assert_eq!((&summary["learned"], &summary["rejected"]), (&json!(100_000), &json!(1)));
+    assert!(server.peak_memory() < 150, "{}", server.peak_memory());
+}
+
+#[test]
 fn shapes_are_limited() {
     let server = Server::capped(CAP, &[("LIMITS_CLASSES", "3"), ("LIMITS_ANSWER_PROBABILITIES", "30")]);
     let nested = |depth: usize| format!("{}1{}", "{\"a\":".repeat(depth), "}".repeat(depth));

@@ -48,8 +48,8 @@ impl Parser<'_> {
             #[inline(always)]
             move || {
                 while place.is_in_stretch()
-                    && let Some((value, length)) = (place.decimal().map(|(number, length)| (number.value, length)))
-                        .or_else(|| Some((place.integer()?.into(), place.digit_count())))
+                    && let Some((value, length)) =
+                        place.decimal().or_else(|| Some((place.integer()?.into(), place.digit_count())))
                     && let [b',', next] = *place.after(length).bytes()
                 {
                     numbers.push(value);
@@ -70,7 +70,7 @@ impl Parser<'_> {
         match place.decimal().filter(|found| !place.after(found.1).byte().is_ascii_alphanumeric()) {
             Some((number, length)) => {
                 self.scanner.position += length;
-                Ok(Numeric::Other(number))
+                Ok(Numeric::Other(number.into()))
             }
             None => self.scanner.number(),
         }
@@ -121,5 +121,7 @@ fn add_short_value<'a>(
         return Some(end);
     }
     let (number, length) = place.decimal()?;
-    end(length).inspect(|_| builder.number(field, number))
+    let end = end(length)?;
+    builder.number(field, number.into());
+    Some(end)
 }

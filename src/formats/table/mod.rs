@@ -134,7 +134,7 @@ fn add_short_cells(
             let Some(decimal) = place.decimal().filter(|found| ends_at(found.1) && dialect.has_decimal_points()) else {
                 break;
             };
-            builder.number(*field, decimal.0);
+            builder.number(*field, decimal.0.into());
             length = decimal.1;
         } else if place.digit_count() < length {
             match &place.bytes::<64>()[..length] {

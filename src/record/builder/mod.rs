@@ -43,7 +43,7 @@ impl RowHeader<'_> {
 pub struct BatchBuilder {
     batch: Batch,
     /// A field is known by its 64-bit hash, here as in the model.
-    field_ids: HashTable<(u64, FieldId)>,
+    field_ids: HashTable<FieldId>,
     /// The length of `batch.extra` when the last row ended.
     extra_end: usize,
     /// The row's categories without words, each of which counts once.
@@ -67,8 +67,8 @@ impl BatchBuilder {
             field_names: String::with_capacity(USUAL_FIELDS * 8),
             name_ends: Vec::with_capacity(USUAL_FIELDS),
             // Room that is never written costs no memory.
-            items: [values, values, values / 2, 0].map(Vec::with_capacity),
-            extra: Vec::with_capacity(values),
+            items: [values, values, values, 0].map(Vec::with_capacity),
+            extra: Vec::with_capacity(2 * values),
             ..Batch::default()
         };
         Self { batch, field_ids: HashTable::with_capacity(USUAL_FIELDS), ..Self::default() }
@@ -88,7 +88,7 @@ impl BatchBuilder {
 
     #[inline(always)]
     fn known_field(&self, hash: u64) -> Option<FieldId> {
-        self.field_ids.find(hash, |known| known.0 == hash).map(|known| known.1)
+        self.field_ids.find(hash, |&field| self.batch.field_hash(field) == hash).copied()
     }
 
     /// A new field with this ASCII name, for a reader that keeps track of its fields itself. A name may
@@ -108,16 +108,16 @@ impl BatchBuilder {
 
     #[inline(never)]
     fn add_field(&mut self, name: &str, hash: u64) -> FieldId {
-        let field = if words::is_composed(name) {
-            self.push_field(name, hash)
-        } else {
-            self.field(&name.nfc().collect::<String>())
-        };
-        if self.field_ids.len() == self.field_ids.capacity() {
-            // Sparse rows bring thousands, and a table that is nearly full is slow.
-            self.field_ids.reserve(7 * self.field_ids.len().min(1 << 12), |known| known.0);
+        if !words::is_composed(name) {
+            return self.field(&name.nfc().collect::<String>());
         }
-        self.field_ids.insert_unique(hash, (hash, field), |known| known.0);
+        let field = self.push_field(name, hash);
+        let hash_of = |&field: &FieldId| self.batch.field_hash(field);
+        if self.field_ids.len() == self.field_ids.capacity() {
+            // Sparse rows bring thousands, and growing takes longer than filling.
+            self.field_ids.reserve(15 * self.field_ids.len().min(1 << 10), hash_of);
+        }
+        self.field_ids.insert_unique(hash, field, hash_of);
         field
     }
 

@@ -58,14 +58,11 @@ impl Lessons {
         };
         let (champion, admitted) = self.learners.remove(0);
         let learned = learn(&champion, &admitted, scoring, self.keeps_answers);
-        let fields = match self.fields {
-            Some(fields) if admitted.rows.len() == batch.len() => fields,
-            _ => FieldSummary::of(batch, admitted.rows.iter().map(|&row| row as usize)),
-        };
-        champion.fields.lock().learned(batch, &fields);
+        let fields = self.fields.filter(|_| admitted.rows.len() == batch.len());
+        champion.fields.lock().learned(batch, &admitted.rows, fields.as_ref());
         for (challenger, shared) in &self.learners {
             let losses = learn(challenger, shared, Scoring::Fresh, false).losses;
-            challenger.fields.lock().learned(batch, &fields);
+            challenger.fields.lock().learned(batch, &admitted.rows, fields.as_ref());
             let mut comparison = challenger.comparison.lock();
             for ((row, lesson), loss) in shared.rows.iter().zip(&shared.lessons).zip(losses) {
                 if let Ok(position) = admitted.rows.binary_search(row) {

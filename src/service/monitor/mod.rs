@@ -3,8 +3,10 @@
 mod comparison;
 mod fields;
 mod status;
+mod tally;
 mod telemetry;
 
 pub use comparison::Comparison;
-pub use fields::{FieldSummary, FieldWatch};
+pub use fields::FieldWatch;
+pub use tally::{FieldSummary, Wanted};
 pub use telemetry::Telemetry;

@@ -10,7 +10,7 @@ use crate::model::{Answers, ClassLimits, MAX_CLASSES};
 use crate::record::{Batch, Fault, FaultCode, Rejection, excerpt, hash};
 use crate::service::entry::{Entry, KeyClaim, Purpose, Rows};
 use crate::service::family::{Family, Member, Outcome, Proposal, RowsOutcome, Ticket, chain};
-use crate::service::monitor::FieldSummary;
+use crate::service::monitor::{FieldSummary, Wanted};
 use crate::service::{Result, Service, unix_seconds};
 use crate::storage::Writer;
 
@@ -74,7 +74,7 @@ impl Service {
         let options = job.answers.unwrap_or_default();
         if matches!(job.action, Action::Predict | Action::Remember) {
             self.telemetry.count_predicted(&job.model, batch.len());
-            let summary = FieldSummary::counts_of(&batch, 0..batch.len());
+            let summary = FieldSummary::counts_of(&batch, 0..batch.len(), Wanted::default());
             member.fields.lock().predicted(&batch, &summary);
         }
         if matches!(job.action, Action::Predict | Action::Features) || batch.is_empty() {
@@ -95,7 +95,10 @@ impl Service {
         let is_built_in = job.model == "default" && member.model.spec().task == Task::Multiclass;
         let numeric_classes = if is_built_in { ClassLimits::UNDECLARED_NUMERIC } else { MAX_CLASSES };
         let digests = job.key.is_some().then(|| batch.rows().map(|row| row.digest()).collect());
-        let fields = (job.action == Action::Learn).then(|| FieldSummary::of(&batch, 0..batch.len()));
+        let fields = (job.action == Action::Learn).then(|| {
+            let wanted = member.fields.lock().wanted();
+            FieldSummary::of(&batch, 0..batch.len(), wanted)
+        });
         let rows = Rows {
             name: job.model.clone(),
             purpose,

@@ -12,7 +12,7 @@ use crate::storage::{Append, Body, Delivery, DiskFile, Log, Shelf, Sink, Stage};
 /// A segment ends with the group that takes it past this.
 const SEGMENT_BYTES: u64 = 16 << 20;
 /// A sync takes half as long if the file does not grow. So a small group that makes it grow writes zeros
-/// after itself, as many as the segment has bytes, and at most this many.
+/// after itself: an eighth of the segment's length, and at most this many.
 const ROOM_BYTES: u64 = 256 << 10;
 const SMALL_GROUP_BYTES: u64 = ROOM_BYTES / 8;
 /// Trouble is over once this much can be written.
@@ -151,7 +151,7 @@ impl LocalLog {
         let (mark, end) = (frames::mark(last), *length + size as u64);
         if end + mark.len() as u64 > *room_end && size as u64 <= SMALL_GROUP_BYTES {
             // The group may fit a disk that the room does not. Any other fault shows in the sync.
-            let room = (*length).min(ROOM_BYTES);
+            let room = (*length / 8).min(ROOM_BYTES);
             _ = file.write_all(&vec![0; room as usize]);
             *room_end = file.seek(SeekFrom::Start(end))? + room;
         }
