@@ -12,7 +12,7 @@ const SAMPLED_FROM: u32 = 2000;
 /// A field that is not centred needs only a rough scale.
 const ROUGHLY_SAMPLED_FROM: u32 = 2 * SETTLED;
 /// One of the thousands in a sparse model needs even less.
-const KNOWN_FROM: u32 = 30;
+pub(super) const KNOWN_FROM: u32 = 30;
 /// That sample is of one example in this many.
 pub(super) const SAMPLED_ONE_IN: u32 = 4;
 const CLIP_DEVIATIONS: f64 = 6.0;
@@ -84,6 +84,12 @@ impl Moments {
     #[inline(always)]
     pub fn is_unsure(&self) -> bool {
         (self.released < KNOWN_FROM) | (self.clipped_run > 0)
+    }
+
+    /// One over the usual size of such a field, once it is sure.
+    #[inline(always)]
+    pub fn lasting_scale(&self) -> Option<f32> {
+        (!self.is_common() && !self.is_unsure()).then_some(self.inverse_scale as f32).filter(|scale| scale.is_normal())
     }
 
     /// Whether the field is centred, and needs only a sample.

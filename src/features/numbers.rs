@@ -1,10 +1,11 @@
 //! Numbers: a scaled linear cell, and bins that let the model bend.
 
 use std::hint::select_unpredictable;
+use std::ops::Neg;
 
 use super::example::{FeatureList, Shape};
 use super::expand::{Field, MAX_VALUE};
-use super::moments::{Moments, sign};
+use super::moments::{KNOWN_FROM, Moments, sign};
 use super::{Expander, Expansion, Group, Part, Provenance, Statistics, sparse};
 use crate::record::{Batch, Item, Lists, Number, hash};
 use crate::weights::Feature;
@@ -89,13 +90,13 @@ impl Quantity {
 
 /// As `clamp`, in two instructions, for a value that is not NaN.
 #[inline(always)]
-pub(super) fn within(value: f64, limit: f64) -> f64 {
+pub(super) fn within<T: Copy + PartialOrd + Neg<Output = T>>(value: T, limit: T) -> T {
     let below = lesser(value, limit);
     if below > -limit { below } else { -limit }
 }
 
 #[inline(always)]
-fn lesser(a: f64, b: f64) -> f64 {
+fn lesser<T: PartialOrd>(a: T, b: T) -> T {
     if a < b { a } else { b }
 }
 
@@ -134,6 +135,12 @@ impl Scaled {
     #[inline(always)]
     pub fn uncentred(rules: &Expander, key: u64, value: f64, moments: &Moments) -> Self {
         Self::at(rules, key, moments.multiples(value), moments.released, false)
+    }
+
+    /// The same for `z` times the rough scale of a field that is known.
+    #[inline(always)]
+    pub fn roughly(rules: &Expander, key: u64, z: f64) -> Self {
+        Self::at(rules, key, z, KNOWN_FROM, false)
     }
 
     /// For a number `z` deviations out, in a field of which `known` values have been measured.

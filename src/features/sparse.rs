@@ -9,6 +9,7 @@ use bytemuck::Zeroable;
 use super::example::FeatureList;
 use super::moments::Moments;
 use super::numbers::{MAX_MAGNITUDE, Scaled, within};
+use super::statistics::AllMoments;
 use super::{Expander, Expansion, Part, Provenance, Statistics};
 use crate::cpu::vectorised;
 use crate::record::{Batch, Item, Lists};
@@ -17,8 +18,8 @@ use crate::record::{Batch, Item, Lists};
 const WEIGHT_GAIN: f32 = 1.4;
 /// By now it is known which fields are common, and the others need only a rough scale.
 const YOUNG_EXAMPLES: u64 = 2000;
-/// Thousands of moments do not stay in the cache, so each is asked for this many values early.
-const LOADED_AHEAD: usize = 24;
+/// A weight up to this many times its field's usual size needs only a rough scale, and not the moments.
+const ORDINARY_MULTIPLE: f32 = 6.0;
 
 /// A row's integers and floats that are neither flags nor weights.
 pub(super) type Binned = [Vec<Item>; 2];
@@ -35,6 +36,18 @@ fn push_if<T>(list: &mut Vec<T>, item: T, is_wanted: bool) {
     let length = list.len() + usize::from(is_wanted);
     list.push(item);
     list.truncate(length);
+}
+
+/// As [`Vec::retain`], likewise without a branch.
+#[inline(always)]
+fn retain(list: &mut Vec<Item>, mut is_kept: impl FnMut(Item) -> bool) {
+    let (items, mut kept) = (&mut list[..], 0);
+    for at in 0..items.len() {
+        let item = items[at];
+        items[kept] = item;
+        kept += usize::from(is_kept(item));
+    }
+    list.truncate(kept);
 }
 
 impl<P: Provenance> Expansion<P> {
@@ -86,29 +99,64 @@ impl<P: Provenance> Expansion<P> {
         out: &mut FeatureList,
     ) {
         let (moments, hashes, unknown) = (statistics.moments(), batch.field_hashes(), Moments::zeroed());
-        let (slots, is_young) = (out.room(floats.len()), statistics.examples < YOUNG_EXAMPLES);
+        let (scale, is_young) = (WEIGHT_GAIN * scale, statistics.examples < YOUNG_EXAMPLES);
         let is_sampled = if is_young { statistics.samples_next() } else { statistics.samples_next_seldom() };
-        let scale = WEIGHT_GAIN * scale;
-        let (mut count, mut wildest) = (0, 0.0);
-        let mut later = batch.floats_ahead(floats, LOADED_AHEAD).iter();
-        for &item in floats {
-            if let Some(later) = later.next() {
-                moments.prefetch(hashes[later.field().index()]);
-            }
-            let (key, value) = (hashes[item.field().index()], within(batch.float(item), MAX_MAGNITUDE));
-            let field = moments.get(key).unwrap_or(&unknown);
-            if field.is_common() {
-                others.push(item);
-                continue;
-            }
-            let scaled = Scaled::uncentred(rules, key, value, field);
-            slots[count] = rules.unsigned(scaled.key, scaled.value * scale);
-            self.note_origins([P::of(item.field(), || Part::Quantity)].into_iter());
-            (count, wildest) = (count + 1, if scaled.deviations > wildest { scaled.deviations } else { wildest });
-            let is_needed = if is_young { field.needs_every_value() } else { field.is_unsure() };
-            push_if(&mut self.observations.numbers, (key, value), is_sampled | is_needed);
+        others.extend_from_slice(floats);
+        if !is_sampled && !is_young {
+            self.write_ordinary_weights(rules, moments, batch, scale, others, out);
         }
+        others.iter().for_each(|item| moments.prefetch(hashes[item.field().index()]));
+        let (slots, mut count, mut wildest) = (out.room(others.len()), 0, 0.0);
+        retain(
+            others,
+            #[inline(always)]
+            |item| {
+                let (key, value) = (hashes[item.field().index()], within(batch.float(item), MAX_MAGNITUDE));
+                let field = moments.get(key).unwrap_or(&unknown);
+                if field.is_common() {
+                    return true;
+                }
+                let scaled = Scaled::uncentred(rules, key, value, field);
+                slots[count] = rules.unsigned(scaled.key, scaled.value * scale);
+                self.note_origins([P::of(item.field(), || Part::Quantity)].into_iter());
+                (count, wildest) = (count + 1, if scaled.deviations > wildest { scaled.deviations } else { wildest });
+                let is_needed = if is_young { field.needs_every_value() } else { field.is_unsure() };
+                push_if(&mut self.observations.numbers, (key, value), is_sampled | is_needed);
+                false
+            },
+        );
         out.len += count;
         self.distrust(wildest);
+    }
+
+    /// Writes the weights that their tags are enough for, and takes them out of `floats`.
+    #[inline(never)]
+    fn write_ordinary_weights(
+        &mut self,
+        rules: &Expander,
+        moments: AllMoments<'_>,
+        batch: &Batch,
+        scale: f32,
+        floats: &mut Vec<Item>,
+        out: &mut FeatureList,
+    ) {
+        let (hashes, slots, mut count) = (batch.field_hashes(), out.room(floats.len()), 0);
+        // Up to its limit a cell's value is in proportion.
+        let [gain, limit] = [1.0, ORDINARY_MULTIPLE].map(|it| scale * Scaled::roughly(rules, 0, it.into()).value);
+        floats.iter().for_each(|item| moments.prefetch_tags(hashes[item.field().index()]));
+        retain(
+            floats,
+            #[inline(always)]
+            |item| {
+                let key = hashes[item.field().index()];
+                let multiple = batch.float(item) as f32 * moments.rough_scale(key);
+                let is_ordinary = (multiple != 0.0) & (multiple.abs() <= ORDINARY_MULTIPLE);
+                slots[count] = rules.unsigned(key, within(gain * multiple, limit));
+                self.note_origins(is_ordinary.then(|| P::of(item.field(), || Part::Quantity)).into_iter());
+                count += usize::from(is_ordinary);
+                !is_ordinary
+            },
+        );
+        out.len += count;
     }
 }

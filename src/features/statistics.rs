@@ -1,6 +1,9 @@
 //! What a model remembers about its inputs, in hashed tables of fixed size.
 
+use std::hint::select_unpredictable;
 use std::io::{self, Read};
+
+use wide::u32x4;
 
 use super::moments::{Moments, SAMPLED_ONE_IN};
 use crate::cpu::prefetch;
@@ -20,8 +23,9 @@ pub struct Statistics {
     /// How many fields that were not there at the start have been given moments, vectors apart.
     late_fields: u64,
     moments: Paged<Moments>,
-    /// A byte of the key in each slot, or 0. They stay in the cache when the moments do not.
-    tags: Paged<u8>,
+    /// For each slot, 16 bits of its key above 16 of its rough scale, or 0. They stay in the cache when
+    /// the moments do not.
+    tags: Paged<u32>,
     slot_mask: usize,
     frequencies: Paged<u16>,
     frequency_mask: usize,
@@ -42,7 +46,7 @@ pub(super) struct Observations {
 #[derive(Clone, Copy)]
 pub(super) struct AllMoments<'a> {
     slots: &'a [Moments],
-    tags: &'a [u8],
+    tags: &'a [u32],
     mask: usize,
 }
 
@@ -52,22 +56,25 @@ impl<'a> AllMoments<'a> {
         (key >> 32) as usize & self.mask
     }
 
-    /// The top bit of a byte for each slot that may hold the field.
+    /// The tags of the slots that a field may take.
+    #[inline(always)]
+    fn tags_near(self, key: u64) -> &'a [u32; PROBES] {
+        self.tags[self.first_slot(key)..].first_chunk().expect("the table has slots to spare")
+    }
+
+    /// A bit for each of those slots that may hold the field.
     #[inline(always)]
     fn candidates(self, key: u64) -> u32 {
-        const ONES: u32 = u32::from_le_bytes([1; PROBES]);
-        let tags = u32::from_le_bytes(
-            self.tags[self.first_slot(key)..self.first_slot(key) + PROBES].try_into().expect("four"),
-        );
-        let differences = tags ^ (ONES * u32::from(tag(key)));
-        differences.wrapping_sub(ONES) & !differences & (ONES << 7)
+        (u32x4::from_array(*self.tags_near(key)) & u32x4::splat(KEY_BITS))
+            .simd_eq(u32x4::splat(tag(key, None)))
+            .to_bitmask()
     }
 
     #[inline(always)]
     fn position(self, key: u64) -> Option<usize> {
         let mut candidates = self.candidates(key);
         while candidates != 0 {
-            let position = self.first_slot(key) + candidates.trailing_zeros() as usize / 8;
+            let position = self.first_slot(key) + candidates.trailing_zeros() as usize;
             if self.slots[position].key == key {
                 return Some(position);
             }
@@ -93,16 +100,34 @@ impl<'a> AllMoments<'a> {
         self.candidates(key) == 0
     }
 
+    /// [`Moments::lasting_scale`] to 8 bits, or 0. One field in 20,000 or so is taken for another.
+    #[inline(always)]
+    pub fn rough_scale(self, key: u64) -> f32 {
+        let candidates = self.candidates(key);
+        let tag = self.tags_near(key)[candidates.trailing_zeros() as usize % PROBES];
+        f32::from_bits(select_unpredictable(candidates == 0, 0, tag & !KEY_BITS) << SCALE_SHIFT)
+    }
+
+    #[inline(always)]
+    pub fn prefetch_tags(self, key: u64) {
+        prefetch(self.tags.as_ptr().wrapping_add(self.first_slot(key)));
+    }
+
     #[inline(always)]
     pub fn prefetch(self, key: u64) {
-        let probe = self.candidates(key).trailing_zeros() as usize / 8 % PROBES;
+        let probe = self.candidates(key).trailing_zeros() as usize % PROBES;
         prefetch(self.slots.as_ptr().wrapping_add(self.first_slot(key) + probe));
     }
 }
 
+/// The part of a tag that is from the key.
+const KEY_BITS: u32 = 0xffff_0000;
+/// The rest is a positive `f32` without so many of its low bits.
+const SCALE_SHIFT: u32 = 15;
+
 #[inline(always)]
-fn tag(key: u64) -> u8 {
-    (key >> 24) as u8 | 1
+fn tag(key: u64, scale: Option<f32>) -> u32 {
+    key as u32 & KEY_BITS | 1 << 16 | scale.map_or(0, |scale| scale.to_bits() >> SCALE_SHIFT)
 }
 
 /// The table of documents that hold each word, to read.
@@ -130,7 +155,7 @@ impl Statistics {
     /// The most memory that the statistics of a table of 2^`bits` cells can take.
     pub fn max_bytes(bits: u8) -> u64 {
         let (slots, frequencies) = Self::lengths(bits);
-        (slots * (size_of::<Moments>() + 1) + frequencies * size_of::<u16>()) as u64
+        (slots * (size_of::<Moments>() + size_of::<u32>()) + frequencies * size_of::<u16>()) as u64
     }
 
     /// Empty statistics for a table of 2^`bits` cells.
@@ -207,14 +232,17 @@ impl Statistics {
     fn observe_numbers(&mut self, numbers: &[(u64, f64)]) -> u64 {
         let mut added = 0;
         let (mask, examples, allows_flags) = (self.slot_mask, self.examples, self.is_past_start());
-        let (mut slots, mut tags) = (self.moments.cells_mut(), self.tags.cells());
+        let (mut slots, mut tags) = (self.moments.cells_mut(), self.tags.cells_mut());
         for &(key, value) in numbers {
             match (AllMoments { slots, tags, mask }).position(key) {
-                Some(position) => slots[position].observe(value, examples),
+                Some(position) => {
+                    slots[position].observe(value, examples);
+                    tags[position] = tag(key, slots[position].lasting_scale());
+                }
                 None if value == 1.0 && allows_flags => {}
                 None => {
                     self.add_field(key, value);
-                    (slots, tags) = (self.moments.cells_mut(), self.tags.cells());
+                    (slots, tags) = (self.moments.cells_mut(), self.tags.cells_mut());
                     added += 1;
                 }
             }
@@ -227,7 +255,7 @@ impl Statistics {
         let free = (first..first + PROBES).find(|&slot| self.tags.cells()[slot] == 0);
         let slot = free.or_else(|| (first..first + PROBES).min_by_key(|&slot| slots[slot].seen)).unwrap_or(first);
         *self.moments.cell_mut(slot) = Moments::new(key, value, self.examples);
-        *self.tags.cell_mut(slot) = tag(key);
+        *self.tags.cell_mut(slot) = tag(key, None);
     }
 
     fn count_document(&mut self, words: &[u32]) {

@@ -127,7 +127,7 @@ impl KnownKeys {
 
 /// A mask of so many bytes.
 #[inline(always)]
-fn first_bytes(count: usize) -> Words {
+pub(super) fn first_bytes(count: usize) -> Words {
     static EDGE: [[u8; MAX_KEY_BYTES]; 2] = [[u8::MAX; _], [0; _]];
     bytemuck::pod_read_unaligned(&EDGE.as_flattened()[MAX_KEY_BYTES - count..][..MAX_KEY_BYTES])
 }

@@ -2,42 +2,17 @@
 //!
 //! An index is a field's name, and is never shifted. A value of 0 is the same as an absent one.
 
+use super::pairs::{Pair, RecentFields};
 use super::survey::{PlainWords, Survey};
 use super::tokens::{self, invalid};
 use super::{Decoder, Parse};
 use crate::cpu::vectorised;
-use crate::record::{Batch, BatchBuilder, Fault, FieldId, RowHeader, excerpt};
-
-/// The fields of the indices met lately. One that has been pushed out becomes a field again, which costs
-/// less than a table of them all.
-struct RecentFields(Vec<(u64, FieldId)>);
-
-impl RecentFields {
-    const MAX_BITS: u32 = 14;
-    /// Marks a free slot. An index so large is not kept.
-    const FREE: u64 = u64::MAX;
-
-    fn new(input_bytes: usize) -> Self {
-        Self(vec![(Self::FREE, FieldId::default()); (input_bytes / 8).next_power_of_two().min(1 << Self::MAX_BITS)])
-    }
-
-    /// `add` makes the field if it is not known.
-    #[inline(always)]
-    fn get(&mut self, index: u64, add: impl FnOnce() -> FieldId) -> FieldId {
-        // Small indices, which are often the common ones, never push one another out.
-        let place = index ^ (index >> Self::MAX_BITS).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-        let mask = self.0.len() - 1;
-        let slot = &mut self.0[place as usize & mask];
-        if slot.0 != index || index == Self::FREE {
-            *slot = (index, add());
-        }
-        slot.1
-    }
-}
+use crate::record::{Batch, BatchBuilder, Fault, RowHeader, excerpt};
 
 pub(super) struct Parser {
     builder: BatchBuilder,
     fields: RecentFields,
+    pairs: Vec<Pair>,
     is_multilabel: bool,
     label: String,
     indices: Vec<u64>,
@@ -49,6 +24,7 @@ impl Parser {
         Self {
             builder,
             fields: RecentFields::new(input_bytes),
+            pairs: Vec::new(),
             is_multilabel: decoder.is_multilabel,
             label: String::new(),
             indices: Vec::new(),
@@ -92,41 +68,46 @@ impl Parser {
     /// Adds the pairs from `start` on that are spelled in the plainest way. Returns where the next starts.
     #[inline(always)]
     fn short_pairs(&mut self, text: &str, start: usize) -> usize {
-        let mut place = self.survey.place(text.as_bytes(), start);
+        let Self { builder, fields, pairs, indices, survey, .. } = self;
+        let mut place = survey.place(text.as_bytes(), start);
         while place.is_in_stretch()
-            && let Some(index) = place.long_integer()
+            && let Some(key) = place.long_integer()
             && let colon = place.after(place.digit_count())
             && colon.byte() == b':'
         {
+            fields.prefetch(key);
             let value = colon.after(1);
             let end = |length: usize| Some(value.after(length)).filter(|end| end.byte() == b' ' || end.is_end());
-            let Self { builder, fields, .. } = self;
-            let mut field = || fields.get(index, || builder.unlisted_field(&text[place.position()..colon.position()]));
-            let end = if let (Some(end), digit @ b'0'..=b'9') = (end(1), value.byte()) {
-                if digit > b'0' {
-                    let field = field();
-                    builder.integer(field, i32::from(digit - b'0'));
-                }
-                end
-            } else if let Some(end) = end(value.digit_count())
-                && let Some(integer) = value.integer()
+            let (value, end) = if let Some((fraction, length)) = value.fraction()
+                && let Some(end) = end(length)
             {
-                let field = field();
-                builder.integer(field, integer);
-                end
+                (fraction, end)
+            } else if let (Some(end), digit @ b'0'..=b'9') = (end(1), value.byte()) {
+                (f64::from(digit - b'0'), end)
             } else if let Some((number, length)) = value.decimal()
                 && let Some(end) = end(length)
             {
-                if number != 0.0 {
-                    let field = field();
-                    builder.number(field, number.into());
-                }
-                end
+                (number, end)
+            } else if let Some(end) = end(value.digit_count())
+                && let Some(integer) = value.integer()
+            {
+                (integer.into(), end)
             } else {
                 break;
             };
-            self.indices.push(index);
+            pairs.push(Pair { key, name: place.position()..colon.position(), value });
             place = end.after(1);
+        }
+        indices.extend(pairs.iter().map(|pair| pair.key));
+        for Pair { key, name, value } in pairs.drain(..) {
+            if value != 0.0 {
+                let field = fields.get(
+                    key,
+                    #[inline(always)]
+                    || builder.unlisted_field("", &text[name]),
+                );
+                builder.number(field, value.into());
+            }
         }
         place.position().min(text.len())
     }
@@ -140,7 +121,7 @@ impl Parser {
             return Err(invalid(format!("field \"{index}\": \"{}\" is not a finite number", excerpt(value))));
         };
         if number.value != 0.0 {
-            let field = self.fields.get(index, || self.builder.unlisted_field(itoa::Buffer::new().format(index)));
+            let field = self.fields.get(index, || self.builder.unlisted_field("", itoa::Buffer::new().format(index)));
             self.builder.number(field, number);
         }
         self.indices.push(index);

@@ -10,6 +10,7 @@ mod known_keys;
 mod libsvm;
 mod mistakes;
 mod options;
+mod pairs;
 mod short;
 mod survey;
 mod table;

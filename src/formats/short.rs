@@ -22,11 +22,14 @@ fn digits(bytes: &[u8; 8], count: usize) -> i32 {
 /// The same for up to sixteen digits, of which the first is not 0.
 #[inline(always)]
 pub(super) fn long_integer(bytes: &[u8; 16], count: usize) -> Option<u64> {
-    // In two parts whatever the count, since a branch on that could not be predicted.
-    let high = count.saturating_sub(8);
-    let part = |start: usize, count: usize| Some(digits(bytes.get(start..)?.first_chunk()?, count) as u64);
-    ((1..=16).contains(&count) && bytes[0] != b'0')
-        .then(|| Some(part(0, high)? * 100_000_000 + part(high, count - high)?))?
+    const TENS: [u64; 8] = [10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
+    let (first, rest) = bytes.split_first_chunk()?;
+    match count {
+        _ if first[0] == b'0' => None,
+        1..=8 => Some(digits(first, count) as u64),
+        9..=16 => Some(digits(first, 8) as u64 * TENS[count - 9] + digits(rest.first_chunk()?, count - 8) as u64),
+        _ => None,
+    }
 }
 
 /// The most digits of a [`decimal`].

@@ -184,6 +184,14 @@ impl<'a, A> Place<'a, A> {
         short::long_integer(self.bytes(), self.digit_count())
     }
 
+    /// The next number and its length, if it is spelled like `0.123`, in half the instructions of [`Self::decimal`].
+    #[inline(always)]
+    pub fn fraction(&self) -> Option<(f64, usize)> {
+        let (bytes, places) = (self.bytes(), self.after(2).digit_count());
+        (bytes.starts_with(b"0.") && (1..short::DECIMAL_DIGITS).contains(&places))
+            .then(|| (short::decimal(bytes, 1, 1 + places), 2 + places))
+    }
+
     /// The next number and its length, if it is spelled like `-12.345` and is below 10¹⁴. What follows may be more of it.
     #[inline(always)]
     pub fn decimal(&self) -> Option<(f64, usize)> {

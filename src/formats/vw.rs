@@ -5,12 +5,13 @@
 
 use unicode_normalization::char::is_combining_mark;
 
-use super::known_keys::KnownKeys;
+use super::known_keys::{KnownKeys, first_bytes};
+use super::pairs::{Pair, RecentFields};
 use super::survey::{Alphabet, Place, Survey};
 use super::tokens::{self, invalid};
-use super::{Decoder, Parse};
+use super::{Decoder, Framer, Parse};
 use crate::cpu::vectorised;
-use crate::record::{Batch, BatchBuilder, Fault, FieldId, Number, RowHeader, excerpt};
+use crate::record::{Batch, BatchBuilder, Fault, FieldId, Number, RowHeader, excerpt, hash};
 
 /// What a byte says about the token that it is in.
 const ENDS_TOKEN: u8 = 1;
@@ -73,6 +74,30 @@ fn ends_token(place: &Place<'_, Tokens>) -> bool {
     place.byte() == b' ' || place.is_end()
 }
 
+/// The small whole number at `place` and its end, if it ends its token.
+#[inline(always)]
+fn integer_at<'a>(place: &Place<'a, Tokens>) -> Option<(i32, Place<'a, Tokens>)> {
+    let end = Some(place.after(place.digit_count())).filter(ends_token)?;
+    Some((place.integer()?, end))
+}
+
+/// The same for any number.
+#[inline(always)]
+fn number_at<'a>(line: &str, place: &Place<'a, Tokens>) -> Option<(Number, Place<'a, Tokens>)> {
+    #[inline(never)]
+    fn parse(spelling: &str) -> Option<Number> {
+        Number::parse(spelling)
+    }
+    let end = |length: usize| Some(place.after(length)).filter(ends_token);
+    if let Some((number, length)) = place.decimal()
+        && let Some(end) = end(length)
+    {
+        return Some((number.into(), end));
+    }
+    let end = end(place.name_length())?;
+    Some((parse(line.get(place.position()..end.position())?)?, end))
+}
+
 /// Adds the number at `place` if it ends its token, and returns its end.
 #[inline(always)]
 fn add_number<'a>(
@@ -81,26 +106,25 @@ fn add_number<'a>(
     line: &str,
     place: &Place<'a, Tokens>,
 ) -> Option<Place<'a, Tokens>> {
-    let end = |length: usize| Some(place.after(length)).filter(ends_token);
-    if let Some(end) = end(place.digit_count())
-        && let Some(value) = place.integer()
-    {
-        builder.integer(field, value);
+    if let Some((integer, end)) = integer_at(place) {
+        builder.integer(field, integer);
         return Some(end);
     }
-    if let Some((number, length)) = place.decimal()
-        && let Some(end) = end(length)
-    {
-        builder.number(field, number.into());
-        return Some(end);
-    }
-    let (end, spelling) = (end(place.name_length())?, line.get(place.position()..)?.get(..place.name_length())?);
-    add_spelled(builder, field, spelling).then_some(end)
+    let (number, end) = number_at(line, place)?;
+    builder.number(field, number);
+    Some(end)
 }
 
-#[inline(never)]
-fn add_spelled(builder: &mut BatchBuilder, field: FieldId, spelling: &str) -> bool {
-    Number::parse(spelling).map(|number| builder.number(field, number)).is_some()
+/// The longest name, and the longest namespace, that is read as a sparse pair.
+const SHORT_NAME_BYTES: usize = 32;
+
+/// Stands for the first `length` of `bytes`, as a name in the namespace with the hash `scope`.
+#[inline(always)]
+fn name_key(scope: u64, bytes: &[u8; SHORT_NAME_BYTES], length: usize) -> u64 {
+    // Names vary in length, and a branch on that could not be predicted.
+    let (words, mask) = (bytemuck::cast::<_, [u64; 4]>(*bytes), first_bytes(length));
+    let [a, b, c, d] = std::array::from_fn(|at| words[at] & mask[at]);
+    hash::combine(hash::combine(hash::combine(scope ^ a, b), c), d)
 }
 
 pub(super) struct Parser {
@@ -108,6 +132,9 @@ pub(super) struct Parser {
     is_multilabel: bool,
     keeps_spellings: bool,
     known_keys: KnownKeys,
+    /// Made once `known_keys` is given up.
+    recent_fields: Option<RecentFields>,
+    pairs: Vec<Pair>,
     survey: Survey<Tokens>,
     label: String,
     id: String,
@@ -123,8 +150,21 @@ impl Parser {
     pub fn new(decoder: &Decoder, builder: BatchBuilder) -> Self {
         let [label, id, path, words] = Default::default();
         let Decoder { is_multilabel, keeps_spellings, .. } = *decoder;
-        let (known_keys, survey, vector) = Default::default();
-        Self { builder, is_multilabel, keeps_spellings, known_keys, survey, label, id, path, words, vector }
+        let (known_keys, recent_fields, pairs, survey, vector) = Default::default();
+        Self {
+            builder,
+            is_multilabel,
+            keeps_spellings,
+            known_keys,
+            recent_fields,
+            pairs,
+            survey,
+            label,
+            id,
+            path,
+            words,
+            vector,
+        }
     }
 
     fn example(&mut self, line: u64, text: &str) -> Result<(), Fault> {
@@ -186,8 +226,8 @@ impl Parser {
                 Some(b'|') => break Some(&rest[1..]),
                 Some(b' ') if scale == 1.0 && !self.keeps_spellings => {
                     let mut start = line.len() - rest.len() + 1;
-                    if self.known_keys.is_given_up() {
-                        start = self.sparse_numbers(line, start)?;
+                    if self.known_keys.is_given_up() && name.len() <= SHORT_NAME_BYTES && name.is_ascii() {
+                        start = self.sparse_numbers(field, line, start);
                     }
                     rest = &line[self.short_features(field, line, start)..];
                 }
@@ -238,29 +278,42 @@ impl Parser {
 
     /// The same for tokens like `name:0.5` when the names are too many to keep.
     #[inline(never)]
-    fn sparse_numbers(&mut self, line: &str, start: usize) -> Result<usize, Fault> {
-        let Self { builder, survey, path, .. } = self;
-        let (mut place, prefix) = (survey.place(line.as_bytes(), start), path.len());
+    fn sparse_numbers(&mut self, namespace: FieldId, line: &str, start: usize) -> usize {
+        let Self { builder, recent_fields, pairs, survey, path, .. } = self;
+        let fields = recent_fields.get_or_insert_with(|| RecentFields::new(Framer::CHUNK_BYTES));
+        let (mut place, scope) = (survey.place(line.as_bytes(), start), builder.batch().field_hash(namespace));
         vectorised(
             #[inline(always)]
             move || {
                 while place.is_in_stretch()
-                    && let length @ 1..=32 = place.name_length()
+                    && let length @ 1..=SHORT_NAME_BYTES = place.name_length()
                     && place.after(length).byte() == b':'
                 {
-                    let name = &line[place.position()..][..length];
-                    let field = if prefix == 0 {
-                        tokens::field(builder, name)?
+                    let (key, value) = (name_key(scope, place.bytes(), length), place.after(length + 1));
+                    fields.prefetch(key);
+                    let (value, end) = if let Some((fraction, length)) = value.fraction()
+                        && ends_token(&value.after(length))
+                    {
+                        (fraction, value.after(length))
+                    } else if let Some((integer, end)) = integer_at(&value) {
+                        (integer.into(), end)
+                    } else if let Some((Number { value, digits: None }, end)) = number_at(line, &value) {
+                        (value, end)
                     } else {
-                        path.push_str(name);
-                        let field = tokens::field(builder, path)?;
-                        path.truncate(prefix);
-                        field
+                        break;
                     };
-                    let Some(end) = add_number(builder, field, line, &place.after(length + 1)) else { break };
+                    pairs.push(Pair { key, name: place.position()..place.position() + length, value });
                     place = end.after(1);
                 }
-                Ok(place.position().min(line.len()))
+                for Pair { key, name, value } in pairs.drain(..) {
+                    let field = fields.get(
+                        key,
+                        #[inline(always)]
+                        || builder.unlisted_field(path, &line[name]),
+                    );
+                    builder.number(field, value.into());
+                }
+                place.position().min(line.len())
             },
         )
     }

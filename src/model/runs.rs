@@ -141,6 +141,7 @@ impl Model {
                 outputs,
                 #[inline(always)]
                 |expansion, row, run| {
+                    row.prefetch_later();
                     expansion.expand(&self.expander, &statistics, plan, row, run);
                     if row.weight() > 0.0 {
                         expansion.observe(&mut statistics);

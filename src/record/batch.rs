@@ -222,13 +222,6 @@ impl Batch {
         float(*self.extra[item.payload as usize..].first_chunk().expect("a batch's items point inside it"))
     }
 
-    /// The batch's floats from `count` past the start of `some` on. Empty unless those are the batch's own.
-    #[inline(always)]
-    pub fn floats_ahead(&self, some: &[Item], count: usize) -> &[Item] {
-        let all = &self.items[list_of(kind::FLOAT)];
-        some.first().and_then(|first| all.get(all.element_offset(first)? + count..)).unwrap_or_default()
-    }
-
     /// The value of any item.
     #[inline(always)]
     pub fn value(&self, item: Item) -> Value<'_> {

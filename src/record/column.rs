@@ -25,6 +25,26 @@ fn put_narrowed<T, const WIDTH: usize>(out: &mut Vec<u8>, values: &[T], bytes: i
     }
 }
 
+/// The same for parts that rise slowly: each is stored as its step from the one before.
+#[inline(always)]
+pub(super) fn put_rising<T>(out: &mut Vec<u8>, values: &[T], part: impl Fn(&T) -> u32) {
+    let Some(first) = values.first() else { return };
+    out.extend(part(first).to_le_bytes());
+    let steps: Vec<u32> = values.iter().zip(&values[1..]).map(|(a, b)| part(b).wrapping_sub(part(a))).collect();
+    put(out, &steps, |&step| step);
+}
+
+/// Reads what [`put_rising`] wrote of `count` values.
+pub(super) fn read_rising(reader: &mut Reader<'_>, count: u32) -> Result<Vec<u32>, Malformed> {
+    let Some(steps) = count.checked_sub(1) else { return Ok(Vec::new()) };
+    let mut last: u32 = reader.value()?;
+    let rise = |step| {
+        last = last.wrapping_add(step);
+        last
+    };
+    Ok([0].into_iter().chain(read(reader, steps)?).map(rise).collect())
+}
+
 /// Reads what [`put`] wrote of `count` values.
 pub(super) fn read(reader: &mut Reader<'_>, count: u32) -> Result<Vec<u32>, Malformed> {
     if count == 0 {

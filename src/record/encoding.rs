@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 
-use super::batch::{Item, LISTS, RowEnds, kind};
+use super::batch::{Item, LISTS, RowEnds, kind, list_of};
 use super::{Batch, FieldId, Value, column, hash};
 use crate::cpu::vectorised;
 
@@ -53,6 +53,12 @@ fn kinds_in(list: usize) -> (u32, u32) {
     (2 * list as u32, if list == LISTS - 1 { 3 } else { 1 })
 }
 
+/// Whether a list's payloads are positions in `extra`.
+#[inline(always)]
+fn has_positions(list: usize) -> bool {
+    list >= list_of(kind::FLOAT)
+}
+
 /// A weight is stored XORed with this, so that the usual one is 0.
 const USUAL_WEIGHT: u32 = 1f32.to_bits();
 /// A row is stored as its weight, and as how far it goes on from the row before in each other way.
@@ -91,14 +97,17 @@ impl Batch {
         vectorised(
             #[inline(always)]
             || {
-                column::put(out, &self.name_ends, |&end| end);
+                column::put_rising(out, &self.name_ends, |&end| end);
                 for at in 0..ROW_COLUMNS {
                     column::put(out, &rows, |row| row[at]);
                 }
                 for (list, items) in self.items.iter().enumerate() {
                     let (first_kind, bits) = kinds_in(list);
                     column::put(out, items, |item| item.field().0 << bits | (item.kind() - first_kind));
-                    column::put(out, items, |item| item.payload);
+                    match has_positions(list) {
+                        true => column::put_rising(out, items, |item| item.payload),
+                        false => column::put(out, items, |item| item.payload),
+                    }
                 }
             },
         );
@@ -108,7 +117,7 @@ impl Batch {
     pub fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
         let (first_line, [field_count, row_count]) = (reader.value()?, reader.value::<[u32; 2]>()?);
         let (field_names, labels_and_ids) = (reader.text()?.to_owned(), reader.text()?.to_owned());
-        let (extra, name_ends) = (reader.array()?, column::read(reader, field_count)?);
+        let (extra, name_ends) = (reader.array()?, column::read_rising(reader, field_count)?);
         let mut batch = Self { first_line, field_names, name_ends, extra, labels_and_ids, ..Self::default() };
         for (start, &end) in [0].into_iter().chain(batch.name_ends.iter().copied()).zip(&batch.name_ends) {
             let name = batch.field_names.get(start as usize..end as usize).ok_or(Malformed)?;
@@ -128,7 +137,8 @@ impl Batch {
             }
             let item =
                 |(head, payload): (u32, _)| Item::new(FieldId(head >> bits), first_kind + head % (1 << bits), payload);
-            batch.items[list] = std::iter::zip(heads, column::read(reader, count)?).map(item).collect();
+            let read_payloads = if has_positions(list) { column::read_rising } else { column::read };
+            batch.items[list] = std::iter::zip(heads, read_payloads(reader, count)?).map(item).collect();
         }
         batch.is_sound().then_some(batch).ok_or(Malformed)
     }

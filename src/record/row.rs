@@ -2,6 +2,7 @@
 
 use super::batch::{Item, LISTS, RowEnds, float};
 use super::{Batch, FieldId, Number, Token, hash};
+use crate::cpu::prefetch;
 
 /// One example.
 #[derive(Clone, Copy)]
@@ -45,6 +46,22 @@ impl<'a> Row<'a> {
     pub fn lists(&self) -> Lists<'a> {
         let [categories, integers, floats, others] = self.items();
         Lists { categories, integers, floats, others }
+    }
+
+    /// Asks for as many of the batch's later values as this row has. Another core has often written them.
+    #[inline(always)]
+    pub fn prefetch_later(&self) {
+        const AHEAD_BYTES: usize = 1 << 10;
+        let ask = |start: *const u8, bytes: usize| {
+            (0..bytes.min(AHEAD_BYTES)).step_by(64).for_each(|at| prefetch(start.wrapping_add(AHEAD_BYTES + at)));
+        };
+        let Lists { categories, integers, floats, .. } = self.lists();
+        for items in [categories, integers, floats] {
+            ask(items.as_ptr().cast(), size_of_val(items));
+        }
+        if let Some(first) = floats.first() {
+            ask(self.batch.extra.as_ptr().wrapping_add(first.payload as usize).cast(), size_of::<f64>() * floats.len());
+        }
     }
 
     /// The features, in the order of [`Self::lists`].

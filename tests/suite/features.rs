@@ -174,6 +174,39 @@ fn rare_weights_have_one_cell_and_are_learned_at_any_scale() {
 }
 
 #[test]
+fn a_rare_weight_is_measured_against_its_own_field_whatever_its_size() {
+    // The last is too small for an f32.
+    let (server, units) = (Server::new(), [1.0, 1e-9, 1.234567e4, 1e-60]);
+    let examples = weighted_terms(4000, |term| units[term as usize % units.len()]);
+    for (task, limit) in [("binary", 4.0), ("regression", f64::INFINITY)] {
+        server.create(task, json!({"task": task}));
+        let numbered = |example: &Value| {
+            let mut example = example.clone();
+            example["label"] = json!(u8::from(example["label"] == true));
+            example
+        };
+        server.teach(task, &examples.iter().map(numbered).collect::<Vec<_>>());
+        let value = |field: &str, x: f64| number(&cells(&server, task, json!({field: x}))[0]["value"]);
+        // A field never seen is its own usual size.
+        let usual = value("new", 0.5);
+        for (field, unit) in ["t60", "t61", "t62", "t63"].into_iter().zip(units) {
+            // The root mean square of a uniform number from 0.1 to 0.9.
+            let size = 0.55 * unit;
+            let slope = value(field, size);
+            assert!((slope / usual - 1.0).abs() < 0.1, "{task} {field}: {slope} against {usual}");
+            for multiple in [-21.0, -5.0, 0.01, 3.0, 5.0, 7.0] {
+                let expected = (multiple * slope).clamp(-limit * usual, limit * usual);
+                let found = value(field, multiple * size);
+                assert!(
+                    (found / expected - 1.0).abs() < 0.005,
+                    "{task} {field} at {multiple}: {found}, not {expected}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
 fn an_embedding_takes_no_bins_from_a_rare_field() {
     let server = Server::new();
     server.create("m", json!({"task": "binary"}));

@@ -248,9 +248,14 @@ fn a_libsvm_index_is_the_same_field_however_it_is_spelled() {
 #[test]
 fn sparse_rows_read_alike_in_every_format_and_in_any_chunks() {
     let mut rng = fastrand::Rng::with_seed(1);
+    let values = [
+        ["1", "3", "250", "12345678901234567890"],
+        ["0.25", "0.12345678901234", "0.123456789012345", "0.5e-2"],
+        ["-0.0312345678", "12.5", "2.0", "1e-3"],
+    ]
+    .concat();
     let mut row = |_| -> std::collections::BTreeMap<_, _> {
-        let term =
-            |_| (10f64.powf(7.0 * rng.f64()) as u64, ["1", "3", "0.25", "-0.0312345678", "1e-3"][rng.usize(..5)]);
+        let term = |_| (10f64.powf(17.0 * rng.f64().powi(2)) as u64, values[rng.usize(..values.len())]);
         (0..60).map(term).collect()
     };
     let rows: Vec<_> = (0..600).map(&mut row).collect();
@@ -264,11 +269,14 @@ fn sparse_rows_read_alike_in_every_format_and_in_any_chunks() {
     let read = |format, text: &str, records| {
         read_in_chunks(Decoder { format, ..Decoder::default() }, text.as_bytes(), usize::MAX, records).unwrap()
     };
+    let long = "a_name_of_twenty_six_bytes";
     for (format, text, prefix) in [
         (Format::Ndjson, json(""), ""),
         (Format::Libsvm, plain("1 "), ""),
         (Format::Vw, plain("1 | "), ""),
         (Format::Vw, plain("1 |n "), "n."),
+        (Format::Vw, plain("1 |e\u{301} "), "é."),
+        (Format::Vw, text("1 | ", &|at, x| format!("{long}{at}:{x}"), " ", ""), long),
     ] {
         let one_by_one = read(Format::Ndjson, &json(prefix), 1);
         assert_eq!(one_by_one.0.len(), rows.len());

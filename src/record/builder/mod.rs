@@ -91,13 +91,19 @@ impl BatchBuilder {
         self.field_ids.find(hash, |&field| self.batch.field_hash(field) == hash).copied()
     }
 
-    /// A new field with this ASCII name, for a reader that keeps track of its fields itself. A name may
-    /// so come twice in a batch, but must not in one row.
+    /// A new field whose name is these two pieces of ASCII, for a reader that keeps track of its fields
+    /// itself. A name may so have several fields in a batch.
     #[inline(always)]
-    pub fn unlisted_field(&mut self, name: &str) -> FieldId {
-        self.push_field(name, hash::bytes(name.as_bytes()))
+    pub fn unlisted_field(&mut self, prefix: &str, name: &str) -> FieldId {
+        if prefix.is_empty() {
+            return self.push_field(name, hash::bytes(name.as_bytes()));
+        }
+        let start = self.name_bytes();
+        self.batch.field_names.extend([prefix, name]);
+        self.push_field("", hash::bytes(&self.batch.field_names.as_bytes()[start..]))
     }
 
+    /// Ends a field's name with `name`.
     #[inline(always)]
     fn push_field(&mut self, name: &str, hash: u64) -> FieldId {
         self.batch.field_names.push_str(name);
