@@ -216,9 +216,8 @@ class Bench:
         with self.server(BINARY) as server:
             run("sh", "-c", f'cat "$@" | curl -sSf -X POST -T - {server.url}/models/m/learn/stream', "sh", *files)
             loss_of(server, len(files) * self.files.rows("click"))
-            return Measured(
-                int(Path(f"/proc/{server.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1000, " MB"
-            )
+            kibibytes = int(Path(f"/proc/{server.process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
+            return Measured(kibibytes * 1024 / 1e6, " MB")
 
     def command(self, verb: str, name: str, *options: str) -> Measured:
         file, model, rows = self.files[name], self.files.folder / "model.learnd", self.files.rows(name)

@@ -11,13 +11,16 @@ use super::moments::Moments;
 use super::numbers::{MAX_MAGNITUDE, Scaled, within};
 use super::statistics::AllMoments;
 use super::{Expander, Expansion, Part, Provenance, Statistics};
-use crate::cpu::vectorised;
+use crate::cpu::{prefetch, vectorised};
 use crate::record::{Batch, Item, Lists};
 
 /// A weight's size says how much it matters, so it is trusted more than a flag.
 const WEIGHT_GAIN: f32 = 1.4;
 /// By now it is known which fields are common, and the others need only a rough scale.
 const YOUNG_EXAMPLES: u64 = 2000;
+/// Thousands of tags do not stay near the core, so each is asked for this many values early, and the
+/// hash that leads to it as much earlier again.
+const LOADED_AHEAD: usize = 80;
 /// A weight up to this many times its field's usual size needs only a rough scale, and not the moments.
 const ORDINARY_MULTIPLE: f32 = 6.0;
 
@@ -101,6 +104,12 @@ impl<P: Provenance> Expansion<P> {
         let (moments, hashes, unknown) = (statistics.moments(), batch.field_hashes(), Moments::zeroed());
         let (scale, is_young) = (WEIGHT_GAIN * scale, statistics.examples < YOUNG_EXAMPLES);
         let is_sampled = if is_young { statistics.samples_next() } else { statistics.samples_next_seldom() };
+        for item in batch.floats_ahead(floats, 2 * LOADED_AHEAD) {
+            prefetch(hashes.as_ptr().wrapping_add(item.field().index()));
+        }
+        for item in batch.floats_ahead(floats, LOADED_AHEAD) {
+            moments.prefetch_tags(hashes[item.field().index()]);
+        }
         others.extend_from_slice(floats);
         if !is_sampled && !is_young {
             self.write_ordinary_weights(rules, moments, batch, scale, others, out);
@@ -143,7 +152,6 @@ impl<P: Provenance> Expansion<P> {
         let (hashes, slots, mut count) = (batch.field_hashes(), out.room(floats.len()), 0);
         // Up to its limit a cell's value is in proportion.
         let [gain, limit] = [1.0, ORDINARY_MULTIPLE].map(|it| scale * Scaled::roughly(rules, 0, it.into()).value);
-        floats.iter().for_each(|item| moments.prefetch_tags(hashes[item.field().index()]));
         retain(
             floats,
             #[inline(always)]

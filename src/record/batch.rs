@@ -222,6 +222,14 @@ impl Batch {
         float(*self.extra[item.payload as usize..].first_chunk().expect("a batch's items point inside it"))
     }
 
+    /// As many of the batch's floats as `some`, but `count` further on. Empty unless those are the batch's own.
+    #[inline(always)]
+    pub fn floats_ahead(&self, some: &[Item], count: usize) -> impl Iterator<Item = &Item> {
+        let all = &self.items[list_of(kind::FLOAT)];
+        let later = some.first().and_then(|first| all.get(all.element_offset(first)? + count..));
+        later.unwrap_or_default().iter().take(some.len())
+    }
+
     /// The value of any item.
     #[inline(always)]
     pub fn value(&self, item: Item) -> Value<'_> {

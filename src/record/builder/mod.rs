@@ -38,10 +38,14 @@ impl RowHeader<'_> {
     }
 }
 
+/// Room for this many values is made before it is known which kinds there are.
+const FEW_VALUES: usize = 256;
+
 /// Builds a [`Batch`]: add a row's values, then end or abandon the row.
 #[derive(Default)]
 pub struct BatchBuilder {
     batch: Batch,
+    expected_values: usize,
     /// A field is known by its 64-bit hash, here as in the model.
     field_ids: HashTable<FieldId>,
     /// The length of `batch.extra` when the last row ended.
@@ -62,16 +66,16 @@ impl BatchBuilder {
     /// A builder for about this many values.
     pub fn with_capacity(values: usize) -> Self {
         const USUAL_FIELDS: usize = 56;
+        let at_first = values.min(FEW_VALUES);
         let batch = Batch {
             field_hashes: Vec::with_capacity(USUAL_FIELDS),
             field_names: String::with_capacity(USUAL_FIELDS * 8),
             name_ends: Vec::with_capacity(USUAL_FIELDS),
-            // Room that is never written costs no memory.
-            items: [values, values, values, 0].map(Vec::with_capacity),
-            extra: Vec::with_capacity(2 * values),
+            items: [at_first, at_first, at_first, 0].map(Vec::with_capacity),
+            extra: Vec::with_capacity(2 * at_first),
             ..Batch::default()
         };
-        Self { batch, field_ids: HashTable::with_capacity(USUAL_FIELDS), ..Self::default() }
+        Self { batch, expected_values: values, field_ids: HashTable::with_capacity(USUAL_FIELDS), ..Self::default() }
     }
 
     /// Makes the batch keep the text behind its hashes, for explanations.
@@ -223,6 +227,9 @@ impl BatchBuilder {
     /// Keeps the values added since the last row ended, as the row on `line`.
     #[inline]
     pub fn end_row(&mut self, line: u64, header: RowHeader<'_>) {
+        if self.batch.is_empty() && self.expected_values > FEW_VALUES {
+            self.make_room();
+        }
         let batch = &mut self.batch;
         self.bagged.clear();
         batch.labels_and_ids.push_str(header.label);
@@ -236,6 +243,16 @@ impl BatchBuilder {
             id: batch.labels_and_ids.len() as u32,
         });
         self.extra_end = batch.extra.len();
+    }
+
+    /// Only for the kinds in the first row. Unused room costs memory, since the allocator reuses its pages.
+    #[cold]
+    fn make_room(&mut self) {
+        let [plain @ .., _] = &mut self.batch.items;
+        plain.iter_mut().filter(|list| !list.is_empty()).for_each(|list| list.reserve(self.expected_values));
+        if !self.batch.extra.is_empty() {
+            self.batch.extra.reserve(2 * self.expected_values);
+        }
     }
 
     /// Drops the values added since the last row ended.
