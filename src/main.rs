@@ -9,6 +9,6 @@ fn main() -> std::process::ExitCode {
     #[cfg(target_os = "linux")]
     let _ = rustix::thread::disable_transparent_huge_pages(false);
     // A stream's buffers pass between threads, and a second's delay in freeing them holds 25 MB more.
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 10);
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 50);
     learnd::cli::main()
 }

@@ -33,7 +33,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
             Some(piece) => framer.push(piece.to_vec().into()),
             None => framer.finish(),
         };
-        while let Some(chunk) = framer.take(100) {
+        while let Some(chunk) = framer.take(100, 1000) {
             let mut logged = Vec::new();
             decoder.decode(&chunk).batch.encode(&mut logged);
             Batch::decode(&mut Reader(&logged)).expect("what is logged can be replayed");

@@ -13,6 +13,7 @@ use super::statistics::AllMoments;
 use super::{Expander, Expansion, Part, Provenance, Statistics};
 use crate::cpu::{prefetch, vectorised};
 use crate::record::{Batch, Item, Lists};
+use crate::weights::Feature;
 
 /// A weight's size says how much it matters, so it is trusted more than a flag.
 const WEIGHT_GAIN: f32 = 1.4;
@@ -112,7 +113,7 @@ impl<P: Provenance> Expansion<P> {
         }
         others.extend_from_slice(floats);
         if !is_sampled && !is_young {
-            self.write_ordinary_weights(rules, moments, batch, scale, others, out);
+            self.write_ordinary_weights(rules, moments, (batch, floats), scale, others, out);
         }
         others.iter().for_each(|item| moments.prefetch(hashes[item.field().index()]));
         let (slots, mut count, mut wildest) = (out.room(others.len()), 0, 0.0);
@@ -138,33 +139,34 @@ impl<P: Provenance> Expansion<P> {
         self.distrust(wildest);
     }
 
-    /// Writes the weights that their tags are enough for, and takes them out of `floats`.
+    /// Writes the weights that their tags are enough for, and takes them out of `others`, a copy of `floats`.
     #[inline(never)]
     fn write_ordinary_weights(
         &mut self,
         rules: &Expander,
         moments: AllMoments<'_>,
-        batch: &Batch,
+        (batch, floats): (&Batch, &[Item]),
         scale: f32,
-        floats: &mut Vec<Item>,
+        others: &mut Vec<Item>,
         out: &mut FeatureList,
     ) {
-        let (hashes, slots, mut count) = (batch.field_hashes(), out.room(floats.len()), 0);
+        let (hashes, slots) = (batch.field_hashes(), &mut out.room(floats.len())[..floats.len()]);
+        // Sorting them in the same loop would make each search wait for the one before.
+        for (slot, &item) in slots.iter_mut().zip(floats) {
+            let key = hashes[item.field().index()];
+            *slot = rules.unsigned(key, batch.float(item) as f32 * moments.rough_scale(key));
+        }
         // Up to its limit a cell's value is in proportion.
         let [gain, limit] = [1.0, ORDINARY_MULTIPLE].map(|it| scale * Scaled::roughly(rules, 0, it.into()).value);
-        retain(
-            floats,
-            #[inline(always)]
-            |item| {
-                let key = hashes[item.field().index()];
-                let multiple = batch.float(item) as f32 * moments.rough_scale(key);
-                let is_ordinary = (multiple != 0.0) & (multiple.abs() <= ORDINARY_MULTIPLE);
-                slots[count] = rules.unsigned(key, within(gain * multiple, limit));
-                self.note_origins(is_ordinary.then(|| P::of(item.field(), || Part::Quantity)).into_iter());
-                count += usize::from(is_ordinary);
-                !is_ordinary
-            },
-        );
+        let (rest, mut count) = (&mut others[..floats.len()], 0);
+        for (at, &item) in floats.iter().enumerate() {
+            let Feature { index, value: multiple } = slots[at];
+            let is_ordinary = (multiple != 0.0) & (multiple.abs() <= ORDINARY_MULTIPLE);
+            (slots[count], rest[at - count]) = (Feature { index, value: within(gain * multiple, limit) }, item);
+            self.note_origins(is_ordinary.then(|| P::of(item.field(), || Part::Quantity)).into_iter());
+            count += usize::from(is_ordinary);
+        }
+        others.truncate(floats.len() - count);
         out.len += count;
     }
 }

@@ -87,6 +87,11 @@ impl KnownKeys {
         self.keys.len() >= MAX_KEYS
     }
 
+    /// How many keys are known.
+    pub fn count(&self) -> usize {
+        self.keys.len()
+    }
+
     /// `None` while no key is known, or once this is given up.
     #[inline(always)]
     pub fn finder(&self, scope: u64) -> Option<Finder<'_>> {

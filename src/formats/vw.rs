@@ -132,7 +132,9 @@ pub(super) struct Parser {
     is_multilabel: bool,
     keeps_spellings: bool,
     known_keys: KnownKeys,
-    /// Made once `known_keys` is given up.
+    /// How many of them the first row had.
+    first_keys: Option<usize>,
+    /// Made once the rows are sparse.
     recent_fields: Option<RecentFields>,
     pairs: Vec<Pair>,
     survey: Survey<Tokens>,
@@ -156,6 +158,7 @@ impl Parser {
             is_multilabel,
             keeps_spellings,
             known_keys,
+            first_keys: None,
             recent_fields,
             pairs,
             survey,
@@ -179,7 +182,16 @@ impl Parser {
             rest = next;
         }
         self.builder.end_row(line, RowHeader { label: &self.label, id: &self.id, weight });
+        self.first_keys.get_or_insert(self.known_keys.count());
         Ok(())
+    }
+
+    /// Whether new names of numbers keep coming. Each costs many times more to keep than to read as a pair.
+    #[inline(always)]
+    fn is_sparse(&self) -> bool {
+        const LATE_KEYS: usize = 256;
+        self.known_keys.is_given_up()
+            || self.first_keys.is_some_and(|first| self.known_keys.count() > first + LATE_KEYS)
     }
 
     /// Sets the label and the id, and returns the weight.
@@ -226,7 +238,7 @@ impl Parser {
                 Some(b'|') => break Some(&rest[1..]),
                 Some(b' ') if scale == 1.0 && !self.keeps_spellings => {
                     let mut start = line.len() - rest.len() + 1;
-                    if self.known_keys.is_given_up() && name.len() <= SHORT_NAME_BYTES && name.is_ascii() {
+                    if self.is_sparse() && name.len() <= SHORT_NAME_BYTES && name.is_ascii() {
                         start = self.sparse_numbers(field, line, start);
                     }
                     rest = &line[self.short_features(field, line, start)..];

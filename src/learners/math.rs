@@ -21,21 +21,37 @@ fn polynomial(x: f64, terms: [f64; 12]) -> f64 {
 /// Every example waits for it. Without libm's branches it takes half as long, and it vectorises.
 #[inline(always)]
 pub fn exp(x: f64) -> f64 {
+    let (rest, scale) = exp_parts(x);
+    polynomial(rest, const { inverse_factorials(0) }) * scale
+}
+
+/// eˣ − 1, likewise, and as exact near 0 as elsewhere.
+#[inline(always)]
+pub fn expm1(x: f64) -> f64 {
+    let (rest, scale) = exp_parts(x);
+    rest * polynomial(rest, const { inverse_factorials(1) }) * scale + (scale - 1.0)
+}
+
+/// Gives r near 0 and a power of two s, such that eˣ = s·eʳ.
+#[inline(always)]
+fn exp_parts(x: f64) -> (f64, f64) {
     /// Adding this leaves the nearest integer in the low bits.
     const ROUNDER: f64 = (3u64 << 51) as f64;
-    const TERMS: [f64; 12] = {
-        let (mut terms, mut power) = ([1.0; 12], 1);
-        while power < 12 {
-            terms[power] = terms[power - 1] / power as f64;
-            power += 1;
-        }
-        terms
-    };
     let x = x.clamp(-700.0, 700.0);
     let rounded = x * std::f64::consts::LOG2_E + ROUNDER;
     let doublings = rounded - ROUNDER;
     let rest = x - doublings * LN_2_PARTS[0] - doublings * LN_2_PARTS[1];
-    polynomial(rest, TERMS) * f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52)
+    (rest, f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52))
+}
+
+/// 1/n! for each n from `first`, which is 0 or 1.
+const fn inverse_factorials(first: usize) -> [f64; 12] {
+    let (mut terms, mut at) = ([1.0; 12], 1);
+    while at < 12 {
+        terms[at] = terms[at - 1] / (first + at) as f64;
+        at += 1;
+    }
+    terms
 }
 
 /// The natural logarithm, from the series of 2·atanh((m − 1)/(m + 1)) for a mantissa m near 1.
@@ -126,7 +142,7 @@ impl Variance {
 
 #[cfg(test)]
 mod tests {
-    use super::{exp, ln};
+    use super::{exp, expm1, ln};
 
     #[test]
     fn exp_and_ln_agree_with_libm() {
@@ -135,6 +151,7 @@ mod tests {
             let x = (1400.0 * rng.f64() - 700.0) * rng.f64().powi(8);
             let power = libm::exp(x);
             assert!((exp(x) - power).abs() <= 1e-14 * power, "exp({x})");
+            assert!((expm1(x) - libm::expm1(x)).abs() <= 1e-14 * libm::expm1(x).abs(), "expm1({x})");
             assert!((ln(power) - libm::log(power)).abs() <= 1e-15 * libm::log(power).abs(), "ln({power})");
         }
         assert_eq!([exp(0.0), ln(1.0), ln(0.0)], [1.0, 0.0, f64::NEG_INFINITY]);

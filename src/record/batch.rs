@@ -139,6 +139,13 @@ impl Batch {
         self.items.iter().map(Vec::len).sum::<usize>() + self.extra.len()
     }
 
+    /// The memory that the rows and their fields fill.
+    pub fn bytes(&self) -> usize {
+        let values = self.items.iter().map(|list| size_of_val(&list[..])).sum::<usize>() + size_of_val(&self.extra[..]);
+        let fields = self.field_names.len() + size_of_val(&self.field_hashes[..]) + size_of_val(&self.name_ends[..]);
+        values + fields + size_of_val(&self.rows[..]) + self.labels_and_ids.len()
+    }
+
     /// The row at `index`.
     #[inline(always)]
     pub fn row(&self, index: usize) -> Row<'_> {

@@ -20,7 +20,7 @@ fn read_in_chunks(decoder: Decoder, bytes: &[u8], piece: usize, records: usize) 
             None => framer.finish(),
         }
         .map_err(|fault| fault.detail)?;
-        while let Some(chunk) = framer.take(records) {
+        while let Some(chunk) = framer.take(records, Framer::CHUNK_BYTES) {
             let (decoded, mut logged) = (decoder.decode(&chunk), Vec::new());
             decoded.batch.encode(&mut logged);
             digests.extend(Batch::decode(&mut Reader(&logged)).unwrap().rows().map(|row| row.digest()));

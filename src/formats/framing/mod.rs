@@ -235,10 +235,10 @@ impl Framer {
         self.ready_bytes
     }
 
-    /// Takes up to `max_records` of the records that are waiting.
-    pub fn take(&mut self, max_records: usize) -> Option<Chunk> {
+    /// Takes some of the records that are waiting: at least one, and otherwise within both limits.
+    pub fn take(&mut self, max_records: usize, max_bytes: usize) -> Option<Chunk> {
         let (first_line, mut pieces) = (self.ready.front()?.spans[0].line, Vec::new());
-        let (mut records_left, mut bytes_left) = (max_records, 2 * Self::CHUNK_BYTES);
+        let (mut records_left, mut bytes_left) = (max_records, max_bytes);
         while let Some(piece) = self.ready.front_mut() {
             let start = piece.spans[0].start;
             let fits = |span: &Span| span.end - start <= bytes_left && span.line - first_line < u32::MAX.into();

@@ -1,9 +1,9 @@
 //! The nine losses. p is the score, y the label (±1 for a class), z = y·p and e = p − y.
 
-use libm::{expm1, log1p};
+use libm::log1p;
 use serde::{Deserialize, Serialize};
 
-use crate::learners::math::{clip, exp, ln, sigmoid};
+use crate::learners::math::{clip, exp, expm1, ln, sigmoid};
 
 /// Past this score a Poisson gradient's square would not fit an `f32`.
 pub const MAX_POISSON_SCORE: f64 = 44.0;
@@ -103,13 +103,12 @@ impl Objective {
     }
 }
 
-/// Solves d + a·(exp(d) − 1) = c by Newton's method, from above.
+/// Solves d + a·(exp(d) − 1) = c by Newton's method.
 #[inline(always)]
 fn logistic_flow(a: f64, c: f64) -> f64 {
-    let mut d = c / (1.0 + a);
-    if d > 1.0 {
-        d = d.min(log1p(c / a));
-    }
+    let (first, share) = (c / (1.0 + a), a / (1.0 + a));
+    // A small step starts from its series, which mostly spares a round. A large one starts from above.
+    let mut d = if first > 1.0 { first.min(log1p(c / a)) } else { first - 0.5 * share * first * first };
     for _ in 0..8 {
         let grown = expm1(d);
         let step = (d + a * grown - c) / (1.0 + a + a * grown);

@@ -133,13 +133,14 @@ impl<S: Scalar> Rule for OneVsRest<S> {
             .scores
             .extend(states.iter().zip(&*sums).map(|(state, &sum)| self.rule.score(state, &self.objective, sum)));
         output.scores.resize(outputs, 0.0);
-        let link = match self.objective.loss {
-            Loss::Logistic => sigmoid,
-            Loss::Poisson => |score| exp(clip(score, MAX_POISSON_SCORE)),
-            _ => return state.temperature.apply(self.task, output),
-        };
         output.predictions.clear();
-        output.predictions.extend(output.scores.iter().map(|&score| link(score)));
+        output.predictions.extend(output.scores.iter().copied());
+        let predictions = output.predictions.iter_mut();
+        match self.objective.loss {
+            Loss::Logistic => predictions.for_each(|it| *it = sigmoid(*it)),
+            Loss::Poisson => predictions.for_each(|it| *it = exp(clip(*it, MAX_POISSON_SCORE))),
+            _ => return state.temperature.apply(self.task, output),
+        }
         if self.task == Task::Multiclass {
             normalise(&mut output.predictions);
         }

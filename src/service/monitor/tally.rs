@@ -116,7 +116,9 @@ impl FieldSummary {
 
     /// Without the moments of numbers.
     pub fn counts_of(batch: &Batch, rows: impl Iterator<Item = usize>, wanted: Wanted) -> Self {
-        let (mut tallies, mut entries) = (Vec::with_capacity(batch.field_count() + 1), vec![0; batch.field_count()]);
+        const USUAL_FIELDS: usize = 1024;
+        let mut tallies = Vec::with_capacity(batch.field_count().min(USUAL_FIELDS) + 1);
+        let mut entries = vec![0; batch.field_count()];
         tallies.push(Default::default());
         for field in batch.fields().filter(|&field| wanted.has(batch.field_hash(field))) {
             entries[field.index()] = tallies.len() as u32;

@@ -4,6 +4,7 @@
 //! So a slow stream takes effect line by line, and a fast one is handled in bulk.
 
 use std::io::{self, Read};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -14,11 +15,13 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::JoinHandle;
 
 use crate::cpu::cores;
-use crate::formats::{Decoded, Decoder, Framer, TooMuchExpansion};
+use crate::formats::{Chunk, Decoded, Decoder, Framer, TooMuchExpansion};
 use crate::service::{Code, Error, Result, joined};
 
-/// How much input all streams together may have between being read and being answered.
-const BYTES_IN_FLIGHT: usize = 16 << 20;
+/// How much memory the chunks of all streams may take between being read and being answered.
+const BYTES_IN_FLIGHT: usize = 20 << 20;
+/// One chunk may take this much of it, so that every step has one to work on.
+const BYTES_PER_CHUNK: usize = BYTES_IN_FLIGHT / 5;
 /// A stream may have a chunk for each core, and this many more, so that no step waits for a late one.
 const CHUNKS_AHEAD: usize = 4;
 /// A blocking source is read in pieces that stay in the processor's cache.
@@ -54,6 +57,29 @@ pub struct Pipeline {
 impl Default for Pipeline {
     fn default() -> Self {
         Self { bytes: Arc::new(Semaphore::new(BYTES_IN_FLIGHT)) }
+    }
+}
+
+/// How much memory a stream's chunks take for their size, in percent, going by the last one decoded.
+///
+/// A table of single digits grows fourfold when it is decoded, and JSON shrinks.
+struct Growth(AtomicUsize);
+
+impl Growth {
+    const AT_FIRST: usize = 400;
+
+    fn note(&self, chunk: &Chunk, decoded: &Decoded) {
+        // The rows are held beside their input, and then beside their entry for the log.
+        let rows = decoded.batch.bytes();
+        self.0.store(100 * (rows + rows.max(chunk.size())) / chunk.size(), Ordering::Relaxed);
+    }
+
+    /// The next chunk, and the memory that it will take.
+    fn take(&self, framer: &mut Framer, max_rows: usize) -> Option<(Chunk, usize)> {
+        let percent = self.0.load(Ordering::Relaxed);
+        let chunk = framer.take(max_rows, 100 * BYTES_PER_CHUNK / percent)?;
+        let bytes = chunk.size() * percent / 100;
+        Some((chunk, bytes))
     }
 }
 
@@ -110,15 +136,22 @@ impl Pipeline {
         sender: mpsc::Sender<Started<T>>,
     ) {
         let (mut framer, mut input, mut end) = (Framer::new(decoder.clone()), std::pin::pin!(input), None);
+        let growth = Arc::new(Growth(Growth::AT_FIRST.into()));
         while end.is_none() || framer.ready_bytes() > 0 {
             tokio::select! {
                 biased;
                 slot = sender.reserve(), if framer.ready_bytes() > 0 => {
-                    let (Ok(slot), Some(chunk)) = (slot, framer.take(max_rows())) else { return };
-                    let size = chunk.size().clamp(1 << 10, BYTES_IN_FLIGHT / 2) as u32;
+                    let (Ok(slot), Some((chunk, size))) = (slot, growth.take(&mut framer, max_rows())) else { return };
+                    let size = size.clamp(1 << 10, BYTES_IN_FLIGHT / 2) as u32;
                     let share = self.bytes.clone().acquire_many_owned(size).await.expect("the semaphore is never closed");
-                    let (decoder, work) = (decoder.clone(), work.clone());
-                    slot.send(Ok((start_bulk(move || work(decoder.decode(&chunk))), share)));
+                    let (decoder, growth, work) = (decoder.clone(), growth.clone(), work.clone());
+                    let task = start_bulk(move || {
+                        let decoded = decoder.decode(&chunk);
+                        growth.note(&chunk, &decoded);
+                        drop(chunk);
+                        work(decoded)
+                    });
+                    slot.send(Ok((task, share)));
                 }
                 bytes = input.next(), if end.is_none() && framer.ready_bytes() < Framer::CHUNK_BYTES => {
                     end = match bytes {
