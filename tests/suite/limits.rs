@@ -43,6 +43,16 @@ fn a_row_of_only_delimiters_takes_no_memory_for_its_cells() {
 }
 
 #[test]
+fn a_stream_that_grows_when_decoded_takes_no_more_memory() {
+    let server = Server::capped(CAP, &[]);
+    server.create("digits", json!({"task": "binary", "bits": 14}));
+    let names: Vec<_> = (0..200).map(|column| format!("c{column}")).collect();
+    let table = format!("label,{}\n", names.join(",")) + &format!("1{}\n", ",7".repeat(200)).repeat(120_000);
+    assert_eq!(server.ask("/models/digits/learn/stream?format=csv", table)["learned"], 120_000);
+    assert!(server.peak_memory() < 120, "{}", server.peak_memory());
+}
+
+#[test]
 fn shapes_are_limited() {
     let server = Server::capped(CAP, &[("LIMITS_CLASSES", "3"), ("LIMITS_ANSWER_PROBABILITIES", "30")]);
     let nested = |depth: usize| format!("{}1{}", "{\"a\":".repeat(depth), "}".repeat(depth));

@@ -19,7 +19,7 @@ use crate::formats::{Chunk, Decoded, Decoder, Framer, TooMuchExpansion};
 use crate::service::{Code, Error, Result, joined};
 
 /// How much memory the chunks of all streams may take between being read and being answered.
-const BYTES_IN_FLIGHT: usize = 20 << 20;
+const BYTES_IN_FLIGHT: usize = 16 << 20;
 /// One chunk may take this much of it, so that every step has one to work on.
 const BYTES_PER_CHUNK: usize = BYTES_IN_FLIGHT / 5;
 /// A stream may have a chunk for each core, and this many more, so that no step waits for a late one.
@@ -69,9 +69,8 @@ impl Growth {
     const AT_FIRST: usize = 400;
 
     fn note(&self, chunk: &Chunk, decoded: &Decoded) {
-        // The rows are held beside their input, and then beside their entry for the log.
-        let rows = decoded.batch.bytes();
-        self.0.store(100 * (rows + rows.max(chunk.size())) / chunk.size(), Ordering::Relaxed);
+        // The rows count twice, for their entry in the log.
+        self.0.store((200 * decoded.batch.bytes() / chunk.size()).max(100), Ordering::Relaxed);
     }
 
     /// The next chunk, and the memory that it will take.
