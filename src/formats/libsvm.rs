@@ -7,7 +7,7 @@ use super::survey::{PlainWords, Survey};
 use super::tokens::{self, invalid};
 use super::{Decoder, Parse};
 use crate::cpu::vectorised;
-use crate::record::{Batch, BatchBuilder, Fault, RowHeader, excerpt};
+use crate::record::{BatchBuilder, Fault, RowHeader, excerpt};
 
 pub(super) struct Parser {
     builder: BatchBuilder,
@@ -135,7 +135,7 @@ impl Parse<'_> for Parser {
         self.example(line, tokens::utf8(before_comment)?).inspect_err(|_| self.builder.abandon_row())
     }
 
-    fn finish(self) -> Batch {
-        self.builder.finish()
+    fn builder(&mut self) -> &mut BatchBuilder {
+        &mut self.builder
     }
 }

@@ -59,7 +59,7 @@ pub struct Decoder {
 trait Parse<'a> {
     /// Adds the example in `record`, or leaves the batch as it was.
     fn record(&mut self, line: u64, record: &'a [u8]) -> Result<(), Fault>;
-    fn finish(self) -> Batch;
+    fn builder(&mut self) -> &mut BatchBuilder;
 }
 
 impl Decoder {
@@ -92,7 +92,7 @@ impl Decoder {
         const TURN_BYTES: usize = 64 << 10;
         /// Another core received the bytes, so those of later records are asked for this far ahead.
         const LOAD_AHEAD: usize = 2 << 10;
-        let (mut rejected, mut turn) = (Vec::new(), 0);
+        let (mut rejected, mut read, mut turn_end) = (Vec::new(), 0, TURN_BYTES);
         for (line, record) in chunk.records() {
             let Some(record) = record else {
                 rejected.push(self.line_too_long().at(line));
@@ -104,14 +104,15 @@ impl Decoder {
             if let Err(fault) = parser.record(line, record) {
                 rejected.push(mistakes::with_hint(fault, self.format, record).at(line));
             }
-            turn += record.len();
-            if turn > TURN_BYTES {
-                turn = 0;
+            read += record.len() + 1;
+            parser.builder().note_progress(read);
+            if read > turn_end {
+                turn_end = read + TURN_BYTES;
                 give_way();
             }
         }
         let warnings = chunk.dialect.as_ref().map(|dialect| dialect.warnings.clone()).unwrap_or_default();
-        Decoded { batch: parser.finish(), rejected, warnings }
+        Decoded { batch: std::mem::take(parser.builder()).finish(), rejected, warnings }
     }
 
     fn line_too_long(&self) -> Fault {

@@ -11,7 +11,7 @@ use super::survey::{Alphabet, Place, Survey};
 use super::tokens::{self, invalid};
 use super::{Decoder, Framer, Parse};
 use crate::cpu::vectorised;
-use crate::record::{Batch, BatchBuilder, Fault, FieldId, Number, RowHeader, excerpt, hash};
+use crate::record::{BatchBuilder, Fault, FieldId, Number, RowHeader, excerpt, hash};
 
 /// What a byte says about the token that it is in.
 const ENDS_TOKEN: u8 = 1;
@@ -374,7 +374,7 @@ impl Parse<'_> for Parser {
         self.example(line, tokens::utf8(record)?).inspect_err(|_| self.builder.abandon_row())
     }
 
-    fn finish(self) -> Batch {
-        self.builder.finish()
+    fn builder(&mut self) -> &mut BatchBuilder {
+        &mut self.builder
     }
 }

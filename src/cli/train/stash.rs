@@ -32,7 +32,7 @@ struct Collector(BatchBuilder);
 
 impl Default for Collector {
     fn default() -> Self {
-        Self(BatchBuilder::with_capacity(BATCH_VALUES + BATCH_VALUES / 16))
+        Self(BatchBuilder::new(0, BATCH_VALUES))
     }
 }
 
@@ -41,7 +41,9 @@ impl Collector {
     fn add(&mut self, row: Row<'_>) -> Option<Batch> {
         self.0.copy_values(row);
         self.0.end_row(0, RowHeader { label: row.label().unwrap_or_default(), id: "", weight: row.weight() });
-        (self.0.batch().size() + self.0.batch().len() >= BATCH_VALUES).then(|| self.take())
+        let values = self.0.batch().size() + self.0.batch().len();
+        self.0.note_progress(values);
+        (values >= BATCH_VALUES).then(|| self.take())
     }
 
     fn take(&mut self) -> Batch {

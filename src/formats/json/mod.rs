@@ -54,8 +54,8 @@ impl<'a> Parse<'a> for Parser<'a> {
         Ok(())
     }
 
-    fn finish(self) -> Batch {
-        self.builder.finish()
+    fn builder(&mut self) -> &mut BatchBuilder {
+        &mut self.builder
     }
 }
 
@@ -87,9 +87,10 @@ impl<'a> Parser<'a> {
                 fault => fault,
             })?;
             self.builder.end_row(item, self.header);
+            self.builder.note_progress(self.scanner.position);
         }
         self.scanner.end(REMEDY).map_err(|fault| *fault)?;
-        Ok(Document { batch: self.finish(), is_array })
+        Ok(Document { batch: self.builder.finish(), is_array })
     }
 
     /// Drops the row, and puts the field's name in the fault.

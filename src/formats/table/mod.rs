@@ -16,7 +16,7 @@ use super::survey::{Place, PlainWords, Survey};
 use super::tokens::{self, invalid};
 use super::{Decoder, Parse};
 use crate::cpu::vectorised;
-use crate::record::{Batch, BatchBuilder, Fault, FieldId, RowHeader, excerpt};
+use crate::record::{BatchBuilder, Fault, FieldId, RowHeader, excerpt};
 
 pub(super) struct Parser<'a> {
     dialect: &'a Dialect,
@@ -156,7 +156,7 @@ impl<'a> Parse<'a> for Parser<'a> {
         self.row(line, record).inspect_err(|_| self.builder.abandon_row())
     }
 
-    fn finish(self) -> Batch {
-        self.builder.finish()
+    fn builder(&mut self) -> &mut BatchBuilder {
+        &mut self.builder
     }
 }

@@ -45,7 +45,8 @@ const FEW_VALUES: usize = 256;
 #[derive(Default)]
 pub struct BatchBuilder {
     batch: Batch,
-    expected_values: usize,
+    /// The size of the input, until room has been made for it.
+    unplanned_input: Option<usize>,
     /// A field is known by its 64-bit hash, here as in the model.
     field_ids: HashTable<FieldId>,
     /// The length of `batch.extra` when the last row ended.
@@ -56,18 +57,13 @@ pub struct BatchBuilder {
 }
 
 impl BatchBuilder {
-    /// A builder for about `input_bytes` of input whose lines count from `first_line`.
-    pub fn new(first_line: u64, input_bytes: usize) -> Self {
-        let mut builder = Self::with_capacity(input_bytes / 10);
-        builder.batch.first_line = first_line;
-        builder
-    }
-
-    /// A builder for about this many values.
-    pub fn with_capacity(values: usize) -> Self {
+    /// A builder for an input whose lines count from `first_line`. `input_size` is its bytes, or any
+    /// other measure that [`Self::note_progress`] is then given.
+    pub fn new(first_line: u64, input_size: usize) -> Self {
         const USUAL_FIELDS: usize = 56;
-        let at_first = values.min(FEW_VALUES);
+        let at_first = (input_size / 10).min(FEW_VALUES);
         let batch = Batch {
+            first_line,
             field_hashes: Vec::with_capacity(USUAL_FIELDS),
             field_names: String::with_capacity(USUAL_FIELDS * 8),
             name_ends: Vec::with_capacity(USUAL_FIELDS),
@@ -75,7 +71,12 @@ impl BatchBuilder {
             extra: Vec::with_capacity(2 * at_first),
             ..Batch::default()
         };
-        Self { batch, expected_values: values, field_ids: HashTable::with_capacity(USUAL_FIELDS), ..Self::default() }
+        Self {
+            batch,
+            unplanned_input: Some(input_size),
+            field_ids: HashTable::with_capacity(USUAL_FIELDS),
+            ..Self::default()
+        }
     }
 
     /// Makes the batch keep the text behind its hashes, for explanations.
@@ -227,9 +228,6 @@ impl BatchBuilder {
     /// Keeps the values added since the last row ended, as the row on `line`.
     #[inline]
     pub fn end_row(&mut self, line: u64, header: RowHeader<'_>) {
-        if self.batch.is_empty() && self.expected_values > FEW_VALUES {
-            self.make_room();
-        }
         let batch = &mut self.batch;
         self.bagged.clear();
         batch.labels_and_ids.push_str(header.label);
@@ -245,14 +243,23 @@ impl BatchBuilder {
         self.extra_end = batch.extra.len();
     }
 
-    /// Only for the kinds in the first row. Unused room costs memory, since the allocator reuses its pages.
-    #[cold]
-    fn make_room(&mut self) {
-        let [plain @ .., _] = &mut self.batch.items;
-        plain.iter_mut().filter(|list| !list.is_empty()).for_each(|list| list.reserve(self.expected_values));
-        if !self.batch.extra.is_empty() {
-            self.batch.extra.reserve(2 * self.expected_values);
+    /// Says how much of the input has been read. Room for the rest is made once its start shows what it holds.
+    #[inline]
+    pub fn note_progress(&mut self, read: usize) {
+        if let Some(total) = self.unplanned_input.take_if(|total| read > *total / 16) {
+            self.make_room(total as f64 / read as f64);
         }
+    }
+
+    /// Unused room costs memory, since the allocator reuses its pages, so there is little to spare.
+    #[cold]
+    fn make_room(&mut self, growth: f64) {
+        fn grow<T>(list: &mut Vec<T>, growth: f64) {
+            list.reserve_exact((list.len() as f64 * 1.1 * (growth - 1.0)) as usize);
+        }
+        self.batch.items.iter_mut().for_each(|list| grow(list, growth));
+        grow(&mut self.batch.extra, growth);
+        grow(&mut self.batch.rows, growth);
     }
 
     /// Drops the values added since the last row ended.

@@ -19,9 +19,9 @@ use crate::formats::{Chunk, Decoded, Decoder, Framer, TooMuchExpansion};
 use crate::service::{Code, Error, Result, joined};
 
 /// How much memory the chunks of all streams may take between being read and being answered.
-const BYTES_IN_FLIGHT: usize = 16 << 20;
+const BYTES_IN_FLIGHT: usize = 18 << 20;
 /// One chunk may take this much of it, so that every step has one to work on.
-const BYTES_PER_CHUNK: usize = BYTES_IN_FLIGHT / 5;
+const BYTES_PER_CHUNK: usize = BYTES_IN_FLIGHT / 4;
 /// A stream may have a chunk for each core, and this many more, so that no step waits for a late one.
 const CHUNKS_AHEAD: usize = 4;
 /// A blocking source is read in pieces that stay in the processor's cache.
