@@ -5,14 +5,15 @@
 
 use super::expand::{Field, MAX_VALUE};
 use super::{Expander, Expansion, Group, Part, Plan, Provenance};
-use crate::record::{FieldId, Row, Value, hash};
+use crate::record::{Row, Value, hash};
 
 const CROSS_SALT: u64 = 7 << 32;
 
 /// A feature that takes part in crosses.
 #[derive(Clone)]
 struct Member<P> {
-    field: FieldId,
+    /// The hash of its name, which may have several fields in a batch.
+    field: u64,
     crossed_as: u128,
     key: u64,
     value: f32,
@@ -27,8 +28,8 @@ impl<P: Provenance> Members<P> {
     #[inline(always)]
     pub fn join(&mut self, field: Field, key: u64, value: f32, part: impl FnOnce() -> Part) {
         if field.crossed_as != 0 {
-            let Field { id, crossed_as, .. } = field;
-            self.0.push(Member { field: id, crossed_as, key, value, origin: P::of(id, part) });
+            let Field { id, hash, crossed_as } = field;
+            self.0.push(Member { field: hash, crossed_as, key, value, origin: P::of(id, part) });
         }
     }
 

@@ -270,6 +270,7 @@ impl<P: Provenance> Expansion<P> {
         self.origins.clear();
         self.members.clear();
         self.observations.numbers.clear();
+        self.observations.weights.clear();
         self.observations.dimensions.clear();
         self.observations.words.clear();
         self.bagged.clear();

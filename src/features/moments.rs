@@ -15,6 +15,8 @@ const ROUGHLY_SAMPLED_FROM: u32 = 2 * SETTLED;
 pub(super) const KNOWN_FROM: u32 = 30;
 /// That sample is of one example in this many.
 pub(super) const SAMPLED_ONE_IN: u32 = 4;
+/// The sample for the thousands in a sparse model is of one in this many.
+pub(super) const SELDOM_ONE_IN: u32 = 4 * SAMPLED_ONE_IN;
 const CLIP_DEVIATIONS: f64 = 6.0;
 /// This many clipped values in a row are a new level, not outliers.
 const NEW_LEVEL_RUN: u8 = 8;
@@ -129,9 +131,14 @@ impl Moments {
         self.is_clock().then(|| self.standardise(value) - self.standardise(self.smallest).max(-8.0))
     }
 
+    /// `is_seldom` is for a field that is sampled by [`Self::is_unsure`] and [`SELDOM_ONE_IN`].
     #[inline(always)]
-    pub fn observe(&mut self, value: f64, examples: u64) {
-        let stands_for = if self.needs_every_value() { 1 } else { SAMPLED_ONE_IN };
+    pub fn observe(&mut self, value: f64, examples: u64, is_seldom: bool) {
+        let stands_for = match is_seldom {
+            true if !self.is_unsure() => SELDOM_ONE_IN,
+            false if !self.needs_every_value() => SAMPLED_ONE_IN,
+            _ => 1,
+        };
         self.seen = self.seen.saturating_add(stands_for);
         self.rising_run = self.rising_run.saturating_add((value > self.largest).into()) * u8::from(value >= self.mean);
         let released = if value > self.largest {

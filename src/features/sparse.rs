@@ -130,8 +130,12 @@ impl<P: Provenance> Expansion<P> {
                 slots[count] = rules.unsigned(scaled.key, scaled.value * scale);
                 self.note_origins([P::of(item.field(), || Part::Quantity)].into_iter());
                 (count, wildest) = (count + 1, if scaled.deviations > wildest { scaled.deviations } else { wildest });
-                let is_needed = if is_young { field.needs_every_value() } else { field.is_unsure() };
-                push_if(&mut self.observations.numbers, (key, value), is_sampled | is_needed);
+                match is_young {
+                    true => {
+                        push_if(&mut self.observations.numbers, (key, value), is_sampled | field.needs_every_value())
+                    }
+                    false => push_if(&mut self.observations.weights, (key, value), is_sampled | field.is_unsure()),
+                }
                 false
             },
         );

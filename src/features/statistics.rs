@@ -5,7 +5,7 @@ use std::io::{self, Read};
 
 use wide::u32x4;
 
-use super::moments::{Moments, SAMPLED_ONE_IN};
+use super::moments::{Moments, SAMPLED_ONE_IN, SELDOM_ONE_IN};
 use crate::cpu::prefetch;
 use crate::weights::{Frozen, Paged};
 
@@ -20,7 +20,7 @@ const MAX_DOCUMENTS: u32 = 60_000;
 pub struct Statistics {
     pub(super) examples: u64,
     pub(super) documents: u32,
-    /// How many fields that were not there at the start have been given moments, vectors apart.
+    /// How many fields that were not there at the start have been given moments, dense vectors apart.
     late_fields: u64,
     moments: Paged<Moments>,
     /// For each slot, 16 bits of its key above 16 of its rough scale, or 0. They stay in the cache when
@@ -36,6 +36,8 @@ pub struct Statistics {
 pub(super) struct Observations {
     /// Each number's field and value.
     pub numbers: Vec<(u64, f64)>,
+    /// The same for weights that are seldom sampled.
+    pub weights: Vec<(u64, f64)>,
     /// The same for the numbers of dense vectors.
     pub dimensions: Vec<(u64, f64)>,
     /// Where each distinct word is counted.
@@ -182,7 +184,7 @@ impl Statistics {
     /// True for a quarter of those.
     #[inline(always)]
     pub(super) fn samples_next_seldom(&self) -> bool {
-        self.is_one_in(4 * SAMPLED_ONE_IN)
+        self.is_one_in(SELDOM_ONE_IN)
     }
 
     #[inline(always)]
@@ -215,11 +217,13 @@ impl Statistics {
 
     #[inline(always)]
     pub(super) fn observe(&mut self, observations: &Observations) {
-        if !observations.numbers.is_empty() {
-            self.late_fields += self.observe_numbers(&observations.numbers) * u64::from(self.is_past_start());
+        for (numbers, is_seldom) in [(&observations.weights, true), (&observations.numbers, false)] {
+            if !numbers.is_empty() {
+                self.late_fields += self.observe_numbers(numbers, is_seldom) * u64::from(self.is_past_start());
+            }
         }
         if !observations.dimensions.is_empty() {
-            self.observe_numbers(&observations.dimensions);
+            self.observe_numbers(&observations.dimensions, false);
         }
         self.examples += 1;
         if !observations.words.is_empty() {
@@ -229,14 +233,14 @@ impl Statistics {
 
     /// Returns how many fields are new.
     #[inline(never)]
-    fn observe_numbers(&mut self, numbers: &[(u64, f64)]) -> u64 {
+    fn observe_numbers(&mut self, numbers: &[(u64, f64)], is_seldom: bool) -> u64 {
         let mut added = 0;
         let (mask, examples, allows_flags) = (self.slot_mask, self.examples, self.is_past_start());
         let (mut slots, mut tags) = (self.moments.cells_mut(), self.tags.cells_mut());
         for &(key, value) in numbers {
             match (AllMoments { slots, tags, mask }).position(key) {
                 Some(position) => {
-                    slots[position].observe(value, examples);
+                    slots[position].observe(value, examples, is_seldom);
                     tags[position] = tag(key, slots[position].lasting_scale());
                 }
                 None if value == 1.0 && allows_flags => {}

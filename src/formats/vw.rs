@@ -11,7 +11,7 @@ use super::survey::{Alphabet, Place, Survey};
 use super::tokens::{self, invalid};
 use super::{Decoder, Framer, Parse};
 use crate::cpu::vectorised;
-use crate::record::{BatchBuilder, Fault, FieldId, Number, RowHeader, excerpt, hash};
+use crate::record::{Batch, BatchBuilder, Fault, FieldId, Number, RowHeader, excerpt, hash};
 
 /// What a byte says about the token that it is in.
 const ENDS_TOKEN: u8 = 1;
@@ -189,9 +189,8 @@ impl Parser {
     /// Whether new names of numbers keep coming. Each costs many times more to keep than to read as a pair.
     #[inline(always)]
     fn is_sparse(&self) -> bool {
-        const LATE_KEYS: usize = 256;
         self.known_keys.is_given_up()
-            || self.first_keys.is_some_and(|first| self.known_keys.count() > first + LATE_KEYS)
+            || self.first_keys.is_some_and(|first| self.known_keys.count() > first + Batch::FEW_FIELDS)
     }
 
     /// Sets the label and the id, and returns the weight.

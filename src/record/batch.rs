@@ -124,6 +124,9 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// Sparse rows soon have more fields than this.
+    pub const FEW_FIELDS: usize = 256;
+
     /// The number of rows.
     pub fn len(&self) -> usize {
         self.rows.len()
@@ -158,9 +161,15 @@ impl Batch {
         (0..self.len()).map(|index| self.row(index))
     }
 
-    /// The number of distinct field names.
+    /// The number of fields.
     pub fn field_count(&self) -> usize {
         self.field_hashes.len()
+    }
+
+    /// Whether one row may have a name under several fields. A reader lets that happen only among more
+    /// than [`Self::FEW_FIELDS`].
+    pub fn may_repeat_names(&self) -> bool {
+        self.field_count() > Self::FEW_FIELDS
     }
 
     /// All fields, in the order of their positions.

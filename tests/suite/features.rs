@@ -174,6 +174,34 @@ fn rare_weights_have_one_cell_and_are_learned_at_any_scale() {
 }
 
 #[test]
+fn a_rare_weight_gets_bins_once_it_is_common() {
+    let (server, mut examples) = (Server::new(), weighted_terms(6000, |_| 1.0));
+    for (at, example) in examples.iter_mut().enumerate().filter(|(at, _)| at % 10 == 5 || *at >= 3000) {
+        example["discount"] = json!(0.1 + (at % 7) as f64);
+    }
+    server.create("m", json!({"task": "binary"}));
+    for (part, cells) in examples.chunks(3000).zip([1, 4]) {
+        server.teach("m", part);
+        assert_eq!(cell_count(&server, "discount", json!(0.5)), cells);
+    }
+}
+
+#[test]
+fn a_name_repeated_in_a_sparse_row_is_one_field_however_the_rows_are_sent() {
+    let server = Server::new();
+    let rows: Vec<_> = (0..600).map(|at| format!("{} | n{at}:0.5 a:0.25 word a:0.{at}1\n", at % 5)).collect();
+    let answers = [("whole", rows.len()), ("parts", 50)].map(|(name, size)| {
+        server.create(name, json!({"task": "regression"}));
+        for part in rows.chunks(size) {
+            server.ask(&format!("/models/{name}/learn/stream?format=vw"), part.concat());
+        }
+        assert_eq!(server.get(&format!("/models/{name}"))["fields"]["a"]["count"], rows.len());
+        server.predictions(name, &[json!({"a": 0.25, "n7": 0.5})])
+    });
+    assert_eq!(answers[0], answers[1]);
+}
+
+#[test]
 fn a_rare_weight_is_measured_against_its_own_field_whatever_its_size() {
     // The last is too small for an f32.
     let (server, units) = (Server::new(), [1.0, 1e-9, 1.234567e4, 1e-60]);

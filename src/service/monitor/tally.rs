@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
@@ -120,13 +121,26 @@ impl FieldSummary {
         let mut tallies = Vec::with_capacity(batch.field_count().min(USUAL_FIELDS) + 1);
         let mut entries = vec![0; batch.field_count()];
         tallies.push(Default::default());
+        let (mut first_fields, mut namesakes) = (HashMap::new(), Vec::new());
         for field in batch.fields().filter(|&field| wanted.has(batch.field_hash(field))) {
-            entries[field.index()] = tallies.len() as u32;
-            tallies.push((field, Tally::default()));
+            let first = match batch.may_repeat_names() {
+                true => *first_fields.entry(batch.field_hash(field)).or_insert(field),
+                false => field,
+            };
+            if first == field {
+                entries[field.index()] = tallies.len() as u32;
+                tallies.push((field, Tally::default()));
+            } else {
+                entries[field.index()] = entries[first.index()];
+                namesakes.push((first, field));
+            }
         }
         // A bit for each of the latest rows that has the field, since the members of an array count once.
         let mut marks = vec![0u64; batch.field_count()];
         let mut count_marks = |marks: &mut [u64]| {
+            for (first, namesake) in &namesakes {
+                marks[first.index()] |= std::mem::take(&mut marks[namesake.index()]);
+            }
             for (field, tally) in &mut tallies[1..] {
                 tally.rows += u64::from(std::mem::take(&mut marks[field.index()]).count_ones());
             }

@@ -1,7 +1,7 @@
 //! The bytes of a log segment.
 //!
 //! ```text
-//! segment = "LEARNDWL" version:u32 (entry | mark)...
+//! segment = "LEARNDWL" version:u32 (entry | mark)... zeros
 //! entry   = length:u32 crc:u32 sequence:u64 bytes
 //! mark    = "SYNC"     crc:u32 sequence:u64
 //! ```
