@@ -3,7 +3,7 @@
 #   docker run -e LEARND_API_KEY -p 127.0.0.1:8080:8080 -v learnd:/data learnd
 
 # Both stages are Debian 12, so the binary meets the C library that it was linked against.
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
 WORKDIR /build
 COPY Cargo.toml Cargo.lock README.md openapi.yaml ./
 COPY config config

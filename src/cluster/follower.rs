@@ -194,7 +194,7 @@ impl Follower {
         Ok(self.source.stream.create_consumer(config).await.map_err(failed)?.messages().await.map_err(failed)?)
     }
 
-    async fn subscribe_and_read(&mut self, backlog: &Arc<Semaphore>) -> Result<std::convert::Infallible, Break> {
+    async fn subscribe_and_read(&mut self, backlog: &Arc<Semaphore>) -> Result<!, Break> {
         let mut groups = self.subscribe().await?.ready_chunks(8);
         if self.source.status.lock().read_error.take().is_some() {
             tracing::info!(stream = self.source.name, "the log can be read again");

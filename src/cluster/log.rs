@@ -138,7 +138,7 @@ impl Log for StreamLog {
         let status = self.source.status.lock();
         Lag {
             messages: status.end.saturating_sub(*self.source.applied.borrow()),
-            time: status.behind_since.map(|since| since.elapsed()).unwrap_or_default(),
+            time: status.behind_since.map_or_default(|since| since.elapsed()),
             needs_snapshot: status.has_gap,
         }
     }

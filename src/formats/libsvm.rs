@@ -2,6 +2,8 @@
 //!
 //! An index is a field's name, and is never shifted. A value of 0 is the same as an absent one.
 
+use std::fmt::NumBuffer;
+
 use super::pairs::{Pair, RecentFields};
 use super::survey::{PlainWords, Survey};
 use super::tokens::{self, invalid};
@@ -121,7 +123,8 @@ impl Parser {
             return Err(invalid(format!("field \"{index}\": \"{}\" is not a finite number", excerpt(value))));
         };
         if number.value != 0.0 {
-            let field = self.fields.get(index, || self.builder.unlisted_field("", itoa::Buffer::new().format(index)));
+            let field =
+                self.fields.get(index, || self.builder.unlisted_field("", index.format_into(&mut NumBuffer::new())));
             self.builder.number(field, number);
         }
         self.indices.push(index);

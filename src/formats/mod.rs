@@ -111,7 +111,7 @@ impl Decoder {
                 give_way();
             }
         }
-        let warnings = chunk.dialect.as_ref().map(|dialect| dialect.warnings.clone()).unwrap_or_default();
+        let warnings = chunk.dialect.as_ref().map_or_default(|dialect| dialect.warnings.clone());
         Decoded { batch: std::mem::take(parser.builder()).finish(), rejected, warnings }
     }
 
@@ -129,5 +129,5 @@ impl Decoder {
 
 #[inline]
 fn without_byte_order_mark(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+    bytes.trim_prefix("\u{feff}".as_bytes())
 }

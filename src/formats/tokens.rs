@@ -48,7 +48,7 @@ pub(super) fn number(spelling: &str) -> Option<Number> {
 /// Appends `text` as a JSON number or boolean if it is spelled as one, and else as a string.
 #[inline]
 pub(super) fn push_json(out: &mut String, text: &str) {
-    let unsigned = text.strip_prefix('+').unwrap_or(text);
+    let unsigned = text.trim_prefix('+');
     if matches!(text, "0" | "1" | "-1" | "true" | "false") {
         out.push_str(text);
     } else if let Some(number) = spells_number(text).then(|| Number::parse(text)).flatten() {

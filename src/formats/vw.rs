@@ -198,7 +198,7 @@ impl Parser {
         let (before, last) = text.trim_ascii_end().rsplit_once([' ', '\t']).unwrap_or(("", text.trim_ascii_end()));
         let has_tag = last.starts_with('\'') || (!last.is_empty() && text.ends_with(last));
         self.id.clear();
-        if let tag @ [_, ..] = last.strip_prefix('\'').unwrap_or(last).as_bytes()
+        if let tag @ [_, ..] = last.trim_prefix('\'').as_bytes()
             && has_tag
         {
             tokens::push_json_string(&mut self.id, &last[last.len() - tag.len()..]);

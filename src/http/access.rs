@@ -89,7 +89,7 @@ pub struct Access {
 
 /// The role that a route needs. One that is not listed needs `Admin`.
 fn role_for(route: &str, method: &Method) -> Role {
-    match route.strip_prefix("/models/{name}").unwrap_or(route) {
+    match route.trim_prefix("/models/{name}") {
         "/predict" | "/predict/stream" | "/features" => Role::Predict,
         "/learn" | "/learn/stream" | "/label" | "/label/stream" => Role::Learn,
         "" | "/models" | "/metrics" | "/quality" | "/rejections" | "/snapshots"

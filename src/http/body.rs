@@ -119,7 +119,7 @@ impl Call {
         if body.len() > 16 * SMALL_BYTES {
             return Err(Code::BodyTooLarge.because("a spec may have at most 1 MiB"));
         }
-        serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body)).map_err(invalid)
+        serde_json::from_slice(body.trim_prefix("\u{feff}".as_bytes())).map_err(invalid)
     }
 }
 

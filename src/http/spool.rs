@@ -3,7 +3,6 @@
 //! Some clients send their whole body before they read anything. If the answers only waited for
 //! them, both sides would wait for ever.
 
-use std::convert::Infallible;
 use std::io::{self, SeekFrom};
 use std::sync::Arc;
 use std::time::Duration;
@@ -92,7 +91,7 @@ pub(super) fn spool(
         tokio::select! { _ = send_backlog => {}, () = discard_request => {} }
         drop(permit);
     });
-    Body::from_stream(stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok::<_, Infallible>))
+    Body::from_stream(stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok::<_, !>))
 }
 
 /// Passes lines on until they end or cannot be kept. Returns what must follow the backlog.

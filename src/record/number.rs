@@ -1,5 +1,7 @@
 //! Numbers, and which strings count as one.
 
+use std::fmt::NumBuffer;
+
 use super::hash;
 
 /// From here up an `f64` no longer tells neighbouring integers apart.
@@ -47,7 +49,7 @@ impl Number {
         match self.digits {
             Some(digits) => digits,
             None if self.value.abs() < FIRST_INEXACT_INTEGER && self.is_integer() => {
-                hash::value(itoa::Buffer::new().format(self.value as i64))
+                hash::value((self.value as i64).format_into(&mut NumBuffer::new()))
             }
             None => hash::value(zmij::Buffer::new().format_finite(self.value)),
         }
@@ -69,7 +71,7 @@ pub fn spells_number(text: &str) -> bool {
     fn split_digits(bytes: &[u8]) -> (&[u8], &[u8]) {
         bytes.split_at(bytes.iter().take_while(|byte| byte.is_ascii_digit()).count())
     }
-    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+    let unsigned = text.trim_prefix(['-', '+']);
     let (whole, rest) = split_digits(unsigned.as_bytes());
     let (fraction, rest) = match rest {
         [b'.', rest @ ..] if rest.first().is_some_and(u8::is_ascii_digit) => split_digits(rest),

@@ -214,7 +214,7 @@ fn split_ascii(block: &[u8; 64], emit: &mut impl FnMut(&[u8], TokenKind)) -> usi
     let (letters, ascii) = (between(b'a', b'z') | between(b'0', b'9'), between(0, 0x7f));
     // All the bytes before the first that is not ASCII.
     let known = ascii & !ascii.wrapping_add(1);
-    let length = (u64::BITS - (known & !letters).leading_zeros()) as usize;
+    let length = (known & !letters).bit_width() as usize;
     let whole = u64::MAX.unbounded_shr(u64::BITS - length as u32);
     let mut starts = between(b'!', 0x7f) & !(letters & letters << 1) & whole;
     while starts != 0 {

@@ -42,7 +42,7 @@ pub(super) fn count(row: &str, delimiter: u8) -> Result<(usize, usize), Fault> {
 #[inline]
 pub(super) fn text(cell: &str) -> Cow<'_, str> {
     let cell = cell.trim();
-    match cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')).map(str::trim) {
+    match cell.strip_circumfix('"', '"').map(str::trim) {
         Some(quoted) if quoted.contains(['"', '\r']) => quoted.replace("\"\"", "\"").replace("\r\n", "\n").into(),
         quoted => quoted.unwrap_or(cell).into(),
     }

@@ -176,7 +176,5 @@ fn without_wide_digits(cell: &str) -> Option<String> {
 fn may_be_local(cell: &str) -> bool {
     // Without a branch for each byte, since letters and digits alternate at random in a code.
     let has_mark = |bytes: &[u8]| bytes.iter().fold(false, |has, byte| has | !byte.is_ascii_alphanumeric());
-    cell.len() <= 40
-        && has_mark(cell.as_bytes().strip_prefix(b"-").unwrap_or(cell.as_bytes()))
-        && cell.bytes().any(|byte| byte.is_ascii_digit())
+    cell.len() <= 40 && has_mark(cell.trim_prefix('-').as_bytes()) && cell.bytes().any(|byte| byte.is_ascii_digit())
 }

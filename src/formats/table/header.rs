@@ -11,7 +11,7 @@ use crate::formats::tokens::{self, invalid};
 use crate::formats::{Decoder, Format, without_byte_order_mark};
 use crate::record::{BatchBuilder, Fault, excerpt, spells_number};
 
-const DELIMITERS: [u8; 4] = [b'\t', b';', b',', b'|'];
+const DELIMITERS: [u8; 4] = *b"\t;,|";
 /// The header is among this many first rows.
 const HEADER_ROWS: usize = 30;
 

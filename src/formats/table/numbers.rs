@@ -39,7 +39,7 @@ fn is_separator(c: char) -> bool {
 }
 
 fn read(cell: &str, mark: char) -> Option<String> {
-    let unsigned = cell.strip_prefix(['-', '+', '\u{2212}']).unwrap_or(cell);
+    let unsigned = cell.trim_prefix(['-', '+', '\u{2212}']);
     let (whole, fraction) = unsigned.split_once(mark).map_or((unsigned, None), |(whole, rest)| (whole, Some(rest)));
     let mut groups = whole.split(is_separator);
     let first = groups.next()?;

@@ -1,5 +1,7 @@
 //! What a string means: a number, a date, one word, or a text with its words.
 
+use std::fmt::NumBuffer;
+
 use unicode_normalization::UnicodeNormalization;
 
 use super::{BatchBuilder, halves};
@@ -36,11 +38,11 @@ impl BatchBuilder {
     }
 
     fn push_moment(&mut self, field: FieldId, moment: &Moment) {
-        let (mut hour, mut month) = (itoa::Buffer::new(), itoa::Buffer::new());
+        let (mut hour, mut month) = (NumBuffer::new(), NumBuffer::new());
         let parts = [
-            (".hour", moment.hour.map(|value| hour.format(value))),
+            (".hour", moment.hour.map(|value| value.format_into(&mut hour))),
             (".weekday", moment.weekday),
-            (".month", moment.month.map(|value| month.format(value))),
+            (".month", moment.month.map(|value| value.format_into(&mut month))),
         ];
         let mut name = std::mem::take(&mut self.scratch);
         for (suffix, part) in parts {

@@ -117,7 +117,7 @@ impl State {
         self.clock = self.clock.max(milliseconds);
         for member in context.family.members() {
             let settings = member.pending_settings();
-            let default_label = settings.default_label.map(|label| label.to_string()).unwrap_or_default();
+            let default_label = settings.default_label.map_or_default(|label| label.to_string());
             // An example's time is that of the tick before it, so it gets the longest tick extra.
             let wait = Duration::from_secs_f64(settings.ttl_seconds) + 2 * member.tick_period();
             let deadline = self.clock.saturating_sub(wait.as_millis() as u64);

@@ -212,7 +212,8 @@ impl Family {
             let mut state =
                 State { sequence, clock: manifest.clock, imports: manifest.imports.clone(), ..State::default() };
             let keys = file.section_bytes(KEYS, u64::MAX)?;
-            keys.chunks_exact(size_of::<Key>()).for_each(|key| state.keys.insert(bytemuck::pod_read_unaligned(key)));
+            let (keys, _) = keys.as_chunks::<{ size_of::<Key>() }>();
+            keys.iter().for_each(|&key| state.keys.insert(bytemuck::cast(key)));
             let section = file.section(PENDING)?;
             let pending =
                 saved.iter().map(|member| Pending::read(section, member.pending_length, member.pending_counts));

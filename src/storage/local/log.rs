@@ -49,7 +49,7 @@ fn segment_name(first: u64) -> String {
 }
 
 fn segments(folder: &Folder) -> io::Result<Vec<u64>> {
-    let first = |(name, _): (String, u64)| name.strip_prefix("log-")?.strip_suffix(".wal")?.parse().ok();
+    let first = |(name, _): (String, u64)| name.strip_circumfix("log-", ".wal")?.parse().ok();
     let mut segments: Vec<u64> = folder.list()?.into_iter().filter_map(first).collect();
     segments.sort_unstable();
     Ok(segments)
