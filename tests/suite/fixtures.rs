@@ -14,9 +14,15 @@ use crate::support::Server;
 fn a_data_directory_of_version_1_opens_whole() {
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/v1");
     let read = |name: &str| fs::read_to_string(fixture.join(name)).unwrap();
-    let mut server = Server::stopped(&[]);
-    assert!(Command::new("cp").arg("-R").arg(fixture.join("data")).arg(server.data_dir()).status().unwrap().success());
-    server.start();
+    let open = || {
+        let mut server = Server::stopped(&[]);
+        assert!(
+            Command::new("cp").arg("-R").arg(fixture.join("data")).arg(server.data_dir()).status().unwrap().success()
+        );
+        server.start();
+        server
+    };
+    let server = open();
     let models = server.get("/models")["models"].as_array().unwrap().clone();
     let predict = |model: &serde_json::Value| {
         server
@@ -27,6 +33,8 @@ fn a_data_directory_of_version_1_opens_whole() {
 
     // A key and a pending example from the snapshot, and one of each from the log.
     for name in ["saved", "logged"] {
+        // Using one key drops those that are a day older, so each has its own copy.
+        let server = open();
         assert_eq!(
             server.with("idempotency-key", name).ask("/models/clicks/learn", json!({"a": name, "label": 1}))["skipped"],
             true
